@@ -1,0 +1,1 @@
+"""Sequential kernels. Each has a plain PyTorch reference beside its fast version."""

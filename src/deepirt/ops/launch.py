@@ -1,0 +1,103 @@
+"""Runs Numba kernels on tensors, on the threads that torch was given."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from deepirt.ops.simd import kernel
+
+MAX_PARTS = 16  # each part sums gradients in buffers of its own, so more would cost more than gain
+WORK_PER_PART = 200_000  # multiply-adds that repay waking a thread
+
+# The OpenMP layer shares torch's pool. With a second pool, each spins on the other's cores.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+_pool = threading.Lock()
+_part: Any = None  # stands for a kernel in `_each_part`
+
+
+def is_fusable(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype == torch.float32
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """A C-ordered view for a kernel; a copy only where the tensor is strided."""
+    return tensor.contiguous().numpy(force=True)
+
+
+def empty(*shape: int) -> np.ndarray:
+    return np.empty(shape, np.float32)
+
+
+def count_parts(work: int) -> int:
+    return max(1, min(torch.get_num_threads(), MAX_PARTS, work // WORK_PER_PART))
+
+
+def gather_parts(parts: np.ndarray) -> Tensor:
+    """Sums [parts, ...] in place and in a fixed order, so that a seed fixes every bit."""
+    total = parts[0]
+    for part in parts[1:]:
+        total += part
+    return torch.from_numpy(total)
+
+
+@kernel
+def own_students(offsets: np.ndarray, part: int, parts: int) -> np.ndarray:
+    """This part's students, longest first. Each goes to the part with the least work so far."""
+    lengths = offsets[1:] - offsets[:-1]
+    order = np.argsort(-lengths)
+    work, count = np.zeros(parts, np.int64), 0
+    for student in order:
+        lightest = work.argmin()
+        work[lightest] += lengths[student] + 1
+        if lightest == part:
+            order[count] = student
+            count += 1
+    return order[:count]
+
+
+def _each_part(parts: int, *args: Any) -> None:
+    for part in prange(parts):
+        _part(np.int64(part), parts, *args)
+
+
+@cache
+def _most_threads() -> int:
+    threads = torch.get_num_threads()
+    most: int = numba.get_num_threads()  # starts the layer, which resets OpenMP's thread count
+    torch.set_num_threads(threads)
+    return most
+
+
+def parallel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compiles `function(part, parts, ...)`. Calling the result with `(parts, ...)` runs all parts.
+
+    One part never starts a thread pool, which keeps forked workers and live students safe.
+    """
+    one = kernel(function)
+    # Numba cannot cache a closure over a kernel, so the loop is bound to it as a global and filed
+    # under the kernel's own name and source file.
+    code = _each_part.__code__.replace(co_filename=function.__code__.co_filename)
+    loop = FunctionType(code, {**globals(), "_part": one})
+    loop.__qualname__ = f"{function.__name__}_each_part"
+    each = numba.njit(parallel=True, nogil=True, cache=True)(loop)
+
+    def run(parts: int, *args: Any) -> None:
+        if parts > 1 and _pool.acquire(blocking=False):  # not every layer takes two callers
+            try:
+                numba.set_num_threads(min(_most_threads(), torch.get_num_threads()))
+                each(parts, *args)
+            finally:
+                _pool.release()
+        else:
+            for part in range(parts):
+                one(part, parts, *args)
+
+    return run

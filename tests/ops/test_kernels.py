@@ -1,0 +1,133 @@
+"""Each fused kernel against its plain reference, which runs in float64."""
+
+
+import numpy as np
+import pytest
+import torch
+
+from deepirt.ops import launch
+from deepirt.ops.dense import dense, reference_dense
+from deepirt.ops.lstm import lstm_scan, reference_lstm
+from deepirt.ops.memory import memory_scan, reference_scan
+
+SIZES = [
+    (1, 7, [1]),
+    (1, 1, [3, 1, 2]),
+    (5, 7, [1, 40, 0, 200, 13]),
+    (20, 100, [66, 3, 150]),
+    (3, 16, [4000, 1]),
+    (50, 33, [9] * 11),
+]
+
+
+@pytest.fixture(autouse=True, params=[1, 3], ids="{}-threads".format)
+def threads(request, monkeypatch):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    monkeypatch.setattr(launch, "WORK_PER_PART", 1)
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(before)
+
+
+def outputs_and_gradients(function, args, dtype):
+    args = [
+        arg.to(dtype).clone().requires_grad_()
+        if torch.is_tensor(arg) and arg.is_floating_point()
+        else arg
+        for arg in args
+    ]
+    outputs = function(*args)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    generator = torch.Generator().manual_seed(1)
+    sum((out * torch.randn(out.shape, generator=generator)).sum() for out in outputs).backward()
+    return [*outputs, *(arg.grad for arg in args if getattr(arg, "requires_grad", False))]
+
+
+def assert_same(fast, reference, *args):
+    expected = outputs_and_gradients(reference, args, torch.float64)
+    found = outputs_and_gradients(fast, args, torch.float32)
+    for got, want in zip(found, expected, strict=True):
+        scale = max(1.0, want.abs().max().item())
+        torch.testing.assert_close(got.double(), want, rtol=0, atol=1e-5 * scale)
+
+
+def offsets_of(lengths):
+    return torch.tensor([0, *np.cumsum(lengths)])
+
+
+def scan_inputs(slots, width, lengths, starts):
+    steps = sum(lengths)
+    return (
+        torch.randn(6, slots).softmax(1),
+        torch.rand(9, width),
+        torch.randn(9, width).tanh(),
+        torch.randn(starts, slots, width),
+        torch.randint(6, (steps,)),
+        torch.randint(9, (steps,)),
+        offsets_of(lengths),
+    )
+
+
+@pytest.mark.parametrize(("slots", "width", "lengths"), SIZES)
+@pytest.mark.parametrize("shared", [True, False])
+def test_memory_scan(slots, width, lengths, shared):
+    args = scan_inputs(slots, width, lengths, 1 if shared else len(lengths))
+    assert_same(memory_scan, reference_scan, *args)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_memory_scan_at_random_sizes_with_one_output_used(seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, 30, rng.integers(1, 9)).tolist()
+    args = scan_inputs(int(rng.integers(1, 12)), int(rng.integers(1, 70)), [*lengths, 2], 1)
+    used = seed % 2
+    assert_same(lambda *a: memory_scan(*a)[used], lambda *a: reference_scan(*a)[used], *args)
+
+
+@pytest.mark.parametrize("scan", [memory_scan, reference_scan])
+def test_worked_example(scan):
+    weight, erase, add = torch.tensor([[0.25, 0.75]]), torch.tensor([[0.5]]), torch.tensor([[1.0]])
+    first, steps = torch.tensor([[[4.0], [8.0]]]), torch.tensor([0, 0])
+    reads, _ = scan(weight, erase, add, first, steps, steps, torch.tensor([0, 2]))
+    # After one write the slots hold 4 × 0.875 + 0.25 and 8 × 0.625 + 0.75.
+    assert reads.flatten().tolist() == [7.0, 0.25 * 3.75 + 0.75 * 5.75]
+
+
+@pytest.mark.parametrize(("_", "size", "lengths"), SIZES)
+def test_lstm(_, size, lengths):
+    args = (
+        torch.randn(9, 4 * size),
+        torch.randn(size, 4 * size) / size**0.5,
+        torch.randn(len(lengths), 2, size),
+        torch.randint(9, (sum(lengths),)),
+        offsets_of(lengths),
+    )
+    assert_same(lstm_scan, reference_lstm, *args)
+
+
+def test_lstm_equals_torchs_own():
+    lstm, answer = torch.nn.LSTM(6, 5, bias=False), torch.randint(6, (20,))
+    with torch.no_grad():
+        after, (_, cell) = lstm(torch.eye(6)[answer])
+        weights = lstm.weight_ih_l0.T, lstm.weight_hh_l0.T
+        before, last = lstm_scan(*weights, torch.zeros(1, 2, 5), answer, offsets_of([20]))
+    torch.testing.assert_close(before[1:], after[:-1])
+    torch.testing.assert_close(last[0], torch.stack([after[-1], cell[0]]))
+
+
+@pytest.mark.parametrize(("rows", "k", "n"), [(1, 1, 1), (2, 7, 33), (301, 100, 50), (9, 260, 16)])
+@pytest.mark.parametrize("activation", ["linear", "sigmoid", "tanh"])
+@pytest.mark.parametrize("head", [False, True])
+def test_dense(rows, k, n, activation, head):
+    bias = torch.randn(4, n) if head else torch.randn(n)
+    extra = (torch.randint(4, (rows,)), torch.randn(n)) if head else (None, None)
+    args = torch.randn(rows, k), torch.randn(k, n) / k**0.5, bias, activation, *extra
+    assert_same(dense, reference_dense, *args)
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh"])
+def test_activations_saturate_and_pass_nan_on(activation):
+    x = torch.tensor([-torch.inf, -1e4, -30, -1e-3, 0, 5, 90, torch.inf, torch.nan])[:, None]
+    found = dense(x, torch.ones(1, 1), torch.zeros(1), activation)
+    torch.testing.assert_close(found, getattr(x, activation)(), atol=3e-7, rtol=0, equal_nan=True)
