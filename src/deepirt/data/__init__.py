@@ -1,0 +1,1 @@
+"""Readers, one answer log, student splits and ragged batches."""

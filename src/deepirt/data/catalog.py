@@ -1,0 +1,144 @@
+"""Public data sets with their published splits, downloaded from their sources on first use."""
+
+import csv
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from deepirt.data.log import Log, Question, join
+from deepirt.data.own_files import with_test
+from deepirt.data.readers import read_log
+from deepirt.errors import DeepIRTError, check_choice
+from deepirt.files import checksum
+
+HOST = "https://raw.githubusercontent.com"
+REPOSITORIES = {
+    "DeepIRT": "ckyeungac/DeepIRT/7749767d30adb4ef12889ea47e0bcfefedafb046",
+    "AKT": "arghosh/AKT/01b7e8d7d7c862cabc9467108e3e7f2555653a88",
+    "learner-performance-prediction": (
+        "theophilee/learner-performance-prediction/a7ae193aa6957003a764aed7c95b07666fd4f1da"
+    ),
+}
+CHECKSUMS = dict(map(str.split, Path(__file__).with_name("checksums.txt").read_text().splitlines()))
+REPEATS = (
+    "assist2009_paper repeats an answer once for each of its skills, which inflates every score. "
+    "It serves only to reproduce the paper; data=assist2009 has one row per answer."
+)
+
+
+def cache_folder() -> Path:
+    if folder := os.environ.get("DEEPIRT_DATA"):
+        return Path(folder).expanduser()
+    import pooch
+
+    return Path(pooch.os_cache("deepirt"))
+
+
+def fetch(name: str) -> Path:
+    path = cache_folder() / name
+    folder, inside = name.split("/", 1)
+    url = f"{HOST}/{REPOSITORIES[folder]}/{inside}"
+    if not path.exists():
+        import pooch
+
+        try:
+            pooch.retrieve(url, CHECKSUMS[name], path.name, path.parent)
+        except (OSError, ValueError) as error:
+            cause = "a wrong checksum" if type(error) is ValueError else type(error).__name__
+            raise DeepIRTError(
+                f"Cannot download {url} ({cause}). Try again, or save it as {path}; "
+                "DEEPIRT_DATA moves that folder."
+            ) from error
+    elif checksum(path) != CHECKSUMS[name]:
+        raise DeepIRTError(f"{path} has the wrong checksum. Delete it, and it is downloaded again.")
+    return path
+
+
+def _cells(name: str, separator: str = "\t") -> list[list[str]]:
+    rows = csv.reader(fetch(name).read_text("utf-8").splitlines(), delimiter=separator)
+    return [[cell.strip() for cell in row] for row in rows if row]
+
+
+def _rename(log: Log, rename: Callable[[Question], Question]) -> Log:
+    return replace(log, questions=[rename(question) for question in log.questions])
+
+
+def _paper(stem: str) -> Log:
+    files = (fetch(f"DeepIRT/data/{stem}_{part}.csv") for part in ("train", "test"))
+    return with_test(*(read_log(file, format="three-line") for file in files))
+
+
+def _assist2009_paper() -> Log:
+    stem = "assist2009_updated/assist2009_updated"
+    names = {tag: name for tag, name in _cells(f"DeepIRT/data/{stem}_skill_mapping.txt")}  # noqa: C416
+    return replace(_rename(_paper(stem), lambda q: Question("", (names[q.item],))), caveat=REPEATS)
+
+
+def _assist2015() -> Log:
+    names = {tag: name for name, tag in _cells("DeepIRT/data/assist2015/assist2015_qname_qid")}
+    return _rename(_paper("assist2015/assist2015"), lambda q: Question("", (names[q.item],)))
+
+
+def _with_skills(stem: str, table: str, separator: str) -> Log:
+    rows = _cells(f"DeepIRT/data/{table}", separator)
+    skills = {item: tuple(sorted(set(names.split("~~")) - {"", "."})) for item, _, names in rows}
+    return _rename(_paper(stem), lambda q: Question(q.item, skills[q.item]))
+
+
+def _assist2009() -> Log:
+    folder = "AKT/data/assist2009_pid"
+    test, *train = (read_log(fetch(f"{folder}/assist2009_pid_test{n}.csv")) for n in range(1, 6))
+    ids = json.loads(fetch(f"{folder}/skill.json").read_text("utf-8"))
+    names = {str(tag): name.strip() for name, tag in ids.items()}
+    log = with_test(join(*train)[0], test)
+    return _rename(log, lambda q: Question(q.item, tuple(sorted(names[k] for k in q.skills))))
+
+
+def _gervet(name: str) -> Log:
+    folder = f"learner-performance-prediction/data/{name}"
+    files = (fetch(f"{folder}/preprocessed_data_{part}.csv") for part in ("train", "test"))
+    return with_test(*(read_log(file, q_matrix=fetch(f"{folder}/q_mat.npz")) for file in files))
+
+
+@dataclass(frozen=True)
+class Entry:
+    load: Callable[[], Log]
+    credit: str
+
+
+_ASSISTMENTS, _STATICS = "ASSISTments (WPI)", "Open Learning Initiative and DataShop (CMU)"
+_ZHANG = ", prepared by Zhang et al. 2017"
+CATALOG = {
+    "assist2009_paper": Entry(_assist2009_paper, _ASSISTMENTS + _ZHANG),
+    "assist2015": Entry(_assist2015, _ASSISTMENTS + _ZHANG),
+    "statics2011": Entry(
+        lambda: _with_skills("STATICS/STATICS", "STATICS/STATICS_qid_sid_sname", "\t"),
+        _STATICS + _ZHANG,
+    ),
+    "synthetic": Entry(lambda: _paper("synthetic/synthetic"), "Piech et al. 2015" + _ZHANG),
+    "fsai": Entry(
+        lambda: _with_skills("fsaif1tof3/fsaif1tof3", "fsaif1tof3/conceptname_question_id.csv", ","),
+        "Find Solution AI, prepared by Yeung 2019",
+    ),
+    "assist2009": Entry(_assist2009, _ASSISTMENTS + ", prepared by Ghosh et al. 2020"),
+    "gervet_assist09": Entry(
+        lambda: _gervet("assistments09"), _ASSISTMENTS + ", prepared by Gervet et al. 2020"
+    ),
+    "gervet_statics": Entry(lambda: _gervet("statics"), _STATICS + ", prepared by Gervet et al. 2020"),
+}
+
+
+def load(name: str, test_fraction: float | None = None) -> Log:
+    """A catalog set. Given a `test_fraction`, it forgets its published split."""
+    check_choice("data.name", name, CATALOG)
+    log = CATALOG[name].load()
+    report = log.reports[0]
+    for other in log.reports[1:]:
+        report.rows += other.rows
+        for tally, more in (report.dropped, other.dropped), (report.merged, other.merged):
+            tally |= {reason: tally.get(reason, 0) + n for reason, n in more.items()}
+    report.source, report.notes = name, [f"Data: {CATALOG[name].credit}."]
+    test_from = log.test_from if test_fraction is None else None
+    return replace(log, reports=[report], test_from=test_from)

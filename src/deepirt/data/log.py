@@ -1,0 +1,166 @@
+"""The answer log: one entry per real answer, in order within a student."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+
+class Question(NamedTuple):
+    item: str  # "" where the log names none
+    skills: tuple[str, ...]  # sorted
+
+
+@dataclass
+class Report:
+    """How a source was read. Its rows equal its answers plus those dropped and merged."""
+
+    source: str
+    format: str
+    rows: int = 0
+    columns: dict[str, str] = field(default_factory=dict)  # part -> the source's name for it
+    dropped: dict[str, int] = field(default_factory=dict)  # reason -> rows
+    merged: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    anonymous: bool = False  # the source names no students, so they were numbered
+
+
+@dataclass(frozen=True)
+class Log:
+    """Student s gave the answers from offsets[s] up to offsets[s + 1]."""
+
+    students: list[str]
+    offsets: ndarray  # [students + 1] int64
+    questions: list[Question]  # distinct
+    question: ndarray  # [answers] int32, into `questions`
+    correct: ndarray  # [answers] int8
+    row: ndarray  # [answers] int32, the answer's first row in its source, from 0
+    extras: dict[str, Any] = field(default_factory=dict)  # time, duration, ...: [answers] each
+    reports: list[Report] = field(default_factory=list)
+    test_from: ndarray | None = None  # [students], where a source's own test answers start
+    caveat: str = ""  # to be shown wherever this log's scores appear
+    skill_names: dict[str, str] = field(default_factory=dict)  # where skills are bare ids
+    publisher_difficulty: dict[str, float] = field(default_factory=dict)  # by item
+
+    ATTRS: ClassVar = ("caveat", "skill_names", "publisher_difficulty")  # kept in a frame's attrs
+
+    def __len__(self) -> int:
+        return len(self.correct)
+
+    @cached_property
+    def by_id(self) -> ndarray:
+        """Students in the order of their ids, which the order of a file's rows cannot change."""
+        return pd.Index(self.students, dtype="str").argsort()
+
+    @cached_property
+    def checksum(self) -> str:
+        """Identifies the answers, however their file was spelled or its students ordered."""
+        order = sorted(range(len(self.questions)), key=self.questions.__getitem__)
+        rank = np.argsort(order).astype(np.int32)
+        names = sorted(self.students), [self.questions[q] for q in order]
+        digest = hashlib.sha256(json.dumps(names).encode())
+        digest.update(np.diff(self.offsets)[self.by_id].tobytes())
+        for group in np.array_split(self.by_id, len(self) // 4_000_000 + 1):
+            steps = spans(self.offsets[group], self.offsets[group + 1])
+            digest.update((2 * rank[self.question[steps]] + self.correct[steps]).tobytes())
+        return digest.hexdigest()
+
+    def student_of(self, answers: ndarray) -> ndarray:
+        return np.searchsorted(self.offsets, answers, side="right") - 1
+
+    def select(self, students: ndarray) -> "Log":
+        starts, stops = self.offsets[students], self.offsets[students + 1]
+        names = [self.students[s] for s in students]
+        return self._take(spans(starts, stops), names, offsets_of(stops - starts))
+
+    def _take(self, answers: ndarray, students: list[str], offsets: ndarray) -> "Log":
+        return replace(
+            self,
+            students=students,
+            offsets=offsets,
+            question=self.question[answers],
+            correct=self.correct[answers],
+            row=self.row[answers],
+            extras={name: values[answers] for name, values in self.extras.items()},
+            test_from=None,
+        )
+
+    def frame(self, answers: ndarray | None = None) -> pd.DataFrame:
+        """The table that users see, for all answers or the chosen ones."""
+        chosen = slice(None) if answers is None else answers
+        if answers is None:
+            student = np.repeat(np.arange(len(self.students)), np.diff(self.offsets))
+        else:
+            student = self.student_of(answers)
+        question = self.question[chosen]
+        skills = np.fromiter((q.skills for q in self.questions), object, len(self.questions))
+        columns = {
+            "student": texts(self.students).take(student),
+            "item": texts([q.item or None for q in self.questions]).take(question),
+            "skills": pd.Series(skills[question], dtype=object, copy=False),
+            "correct": self.correct[chosen].astype(np.int64),
+        }
+        for name, values in self.extras.items():
+            is_text = isinstance(values, pd.Categorical)
+            columns[name] = pd.Series(values[chosen]).astype("str") if is_text else values[chosen]
+        frame = pd.DataFrame(columns, copy=False)
+        frame.attrs = {name: getattr(self, name) for name in self.ATTRS if getattr(self, name)}
+        return frame
+
+
+def texts(values: Any) -> Any:
+    return pd.array(values, dtype="str")
+
+
+def offsets_of(lengths: Any) -> ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def spans(starts: ndarray, stops: ndarray) -> ndarray:
+    """The ranges from each start up to its stop, end to end."""
+    offsets = offsets_of(stops - starts)
+    return np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
+
+
+def join(*logs: Log) -> tuple[Log, ndarray]:
+    """One log, in which a student found in several has their answers in the logs' order.
+
+    Also returns where each student's answers from the last log start.
+    """
+    code, students = pd.factorize(texts([name for log in logs for name in log.students]))
+    known: dict[Question, int] = {}
+    recoded = [
+        np.array([known.setdefault(q, len(known)) for q in log.questions], np.int32)[log.question]
+        for log in logs
+    ]
+    shared = [name for name in logs[0].extras if all(name in log.extras for log in logs)]
+    lengths = np.concatenate([np.diff(log.offsets) for log in logs])
+    stacked = Log(
+        [],
+        offsets_of(lengths),
+        list(known),
+        np.concatenate(recoded),
+        np.concatenate([log.correct for log in logs]),
+        np.concatenate([log.row for log in logs]),
+        {name: _stack([log.extras[name] for log in logs]) for name in shared},
+        [report for log in logs for report in log.reports],
+        skill_names={k: name for log in logs for k, name in log.skill_names.items()},
+        publisher_difficulty=logs[0].publisher_difficulty,
+    )
+    order = np.argsort(code, kind="stable")
+    offsets = offsets_of(np.bincount(code, lengths))
+    answers = spans(stacked.offsets[order], stacked.offsets[order + 1])
+    last = slice(len(code) - len(logs[-1].students), None)
+    from_last = np.bincount(code[last], lengths[last], len(students)).astype(np.int64)
+    return stacked._take(answers, students.tolist(), offsets), offsets[1:] - from_last
+
+
+def _stack(parts: list[Any]) -> Any:
+    if isinstance(parts[0], pd.Categorical):
+        return pd.api.types.union_categoricals(parts)
+    return np.concatenate(parts)
