@@ -1,0 +1,44 @@
+"""Knowledge tracing: predict a student's next answer, and explain it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from deepirt.errors import DeepIRTError
+
+if TYPE_CHECKING:
+    from deepirt.api import check_model, dataset, fit, load, read
+    from deepirt.data.batches import Batch
+    from deepirt.inference.tracer import Tracer
+    from deepirt.models.contract import Model, Prediction
+    from deepirt.models.layers import TagEmbedding
+
+__all__ = [
+    "Batch",
+    "DeepIRTError",
+    "Model",
+    "Prediction",
+    "TagEmbedding",
+    "Tracer",
+    "check_model",
+    "dataset",
+    "fit",
+    "load",
+    "read",
+]
+_HOMES = {
+    "Batch": "data.batches",
+    "Model": "models.contract",
+    "Prediction": "models.contract",
+    "TagEmbedding": "models.layers",
+    "Tracer": "inference.tracer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'deepirt' has no attribute {name!r}")
+    return getattr(import_module(f"deepirt.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

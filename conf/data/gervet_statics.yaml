@@ -1,0 +1,3 @@
+_target_: deepirt.data.catalog.load
+name: gervet_statics
+test_fraction: null  # the published split

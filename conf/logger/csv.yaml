@@ -1,0 +1,2 @@
+# history.csv alone.
+mode: disabled

@@ -1,0 +1,28 @@
+defaults:
+  - _self_
+  - data: simulated
+  - optimizer: adam
+  - trainer: auto
+  - model: deep_irt
+  - logger: wandb
+  - experiment: null
+  - hydra: deepirt
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0             # weights, shuffling and dropout; data.seed makes the split
+patience: 10        # epochs without a lower validation loss before training stops
+refit: false        # then train afresh on all training students, for the best number of epochs
+refit_epochs: null  # skip validation, and train on all training students for this many
+score_test: true
+
+data:
+  split: student      # or time
+  test_fraction: 0.3  # 0 trains a model to deploy
+  cut: null           # for a split by time: when the test period starts
+  fold: 0             # which fifth of the training students validates
+  seed: 0
+  tag: auto           # what the model tells apart: item, skill or both
+  usual_tag: null     # what auto means here, for a model that uses one kind
+  batch_size: 32
+  window: 200         # training sequences are cut to this many steps; scoring never is

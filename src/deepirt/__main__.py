@@ -1,0 +1,3 @@
+from deepirt.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""From the `data` settings to a log and its split."""
+
+import inspect
+import json
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+from deepirt.data import splits
+from deepirt.data.log import Log
+from deepirt.data.readers import OPTIONS
+from deepirt.data.summary import counts
+from deepirt.data.vocabulary import TAGS
+from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
+from deepirt.files import checksum
+
+_PATHS = ("path", "test_path", "q_matrix", "item_table")
+_last: dict[str, Log] = {}  # the jobs of a sweep parse their file once
+
+
+def check(data: dict[str, Any]) -> None:
+    check_count("data.fold", data["fold"], 0, splits.FOLDS - 1)
+    check_count("data.seed", data["seed"], 0)
+    check_count("data.batch_size", data["batch_size"])
+    check_count("data.window", data["window"])
+    check_choice("data.split", data["split"], ["student", "time"])
+    check_choice("data.tag", data["tag"], ["auto", *TAGS])
+    if data["test_fraction"] is not None:
+        check_number("data.test_fraction", data["test_fraction"], below=1)
+    if data["split"] == "time" and data["fold"]:
+        raise DeepIRTError("A split by time has one validation period. Leave data.fold at 0.")
+    if data["split"] != "time" and data["cut"] is not None:
+        raise DeepIRTError("data.cut applies to a split by time. Add data.split=time.")
+
+
+def load(data: dict[str, Any], **answers: Any) -> Log:
+    """Calls `data._target_` with the settings it takes. `answers` may replace its paths."""
+    function = pkgutil.resolve_name(data["_target_"])
+    names = set(inspect.signature(function).parameters)
+    names |= set(OPTIONS) if "options" in names else set()
+    given = {name: value for name, value in data.items() if name in names}
+    paths = {name: Path(str(given[name])).expanduser() for name in _PATHS if given.get(name)}
+    if answers:
+        return function(**given | paths | answers)
+    key = json.dumps([data["_target_"], given, [_stamp(path) for path in paths.values()]])
+    if key not in _last:
+        _last.clear()
+        _last[key] = function(**given | paths)
+    return _last[key]
+
+
+def _stamp(path: Path) -> list[Any]:
+    """Changes when a file, or a file in a folder, does."""
+    found = sorted(path.iterdir()) if path.is_dir() else [path] * path.exists()
+    stats = [file.stat() for file in found]
+    return [str(path.resolve()), sum(s.st_size for s in stats), sum(s.st_mtime_ns for s in stats)]
+
+
+def split(log: Log, data: dict[str, Any]) -> splits.Split:
+    fraction = data["test_fraction"] or 0
+    return splits.split(log, data["split"], fraction, data["fold"], data["seed"], data["cut"])
+
+
+def record(log: Log, parts: splits.Split, data: dict[str, Any]) -> dict[str, Any]:
+    """What a run keeps of its data: checksums and counts, and no ids."""
+    paths = [Path(str(data[name])).expanduser().absolute() for name in _PATHS if data.get(name)]
+    return {
+        "name": Path(log.reports[0].source).stem if "path" in data else data["name"],
+        "checksum": log.checksum,
+        "files": {str(path): checksum(path) for path in paths if path.is_file()},
+        **counts(log),
+        "split": {
+            name: {"students": len(part), "answers": part.size}
+            for name, part in (("train", parts.train), ("val", parts.val), ("test", parts.test))
+        },
+    }

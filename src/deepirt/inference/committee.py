@@ -1,0 +1,85 @@
+"""Runs one model, or several as one, over answers and questions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+
+from deepirt.data.batches import Bags, Sequences
+from deepirt.data.log import Log, Question
+from deepirt.data.splits import Part
+from deepirt.models.contract import Model, Prediction, State
+
+# A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
+STEPS, STUDENTS = 16_384, 512
+PAIRS = 32_768  # students × questions asked at once
+States = list[State | None]  # one for each model
+
+
+class Outputs(NamedTuple):
+    logit: ndarray
+    ability: ndarray | None
+    difficulty: ndarray | None
+
+    @staticmethod
+    def of(prediction: Prediction) -> "Outputs":
+        logit, _, *rest = prediction
+        return Outputs(logit.numpy(), *(x if x is None else x.numpy() for x in rest))  # type: ignore[attr-defined]
+
+    def map(self, function: Any) -> "Outputs":
+        return Outputs(*(x if x is None else function(x) for x in self))
+
+    @staticmethod
+    def join(parts: Sequence["Outputs"], function: Any = np.concatenate) -> "Outputs":
+        columns = zip(*parts, strict=True)
+        return Outputs(*(None if any(x is None for x in c) else function(c) for c in columns))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Committee:
+    """Members are averaged on the logit scale, where ability − difficulty stays the logit."""
+
+    models: Sequence[Model]
+    weights: Sequence[float] = (1.0,)
+
+    def blend(self, outputs: Sequence[Outputs]) -> Outputs:
+        if len(outputs) == 1:
+            return outputs[0]
+        return Outputs.join(outputs, lambda c: sum(map(np.multiply, c, self.weights)))
+
+    def encode(self, log: Log) -> list[Sequences]:
+        return [Sequences.of(log, model.vocabulary) for model in self.models]
+
+    def fresh(self) -> States:
+        return [None] * len(self.models)
+
+    @torch.inference_mode()
+    def advance(self, data: Sequence[Sequences], part: Part, states: States) -> tuple[Outputs, States]:
+        """All of a part's steps as one batch."""
+        members = zip(self.models, data, states, strict=True)
+        predictions = [model(answers.batch(part), state) for model, answers, state in members]
+        return self.blend(list(map(Outputs.of, predictions))), [p.state for p in predictions]
+
+    def stream(self, data: Sequence[Sequences], part: Part) -> Iterator[tuple[Part, Outputs]]:
+        """The answers that count, a few students at a time, each with their whole history."""
+        for chunk in part.chunks(STEPS, STUDENTS):
+            outputs, counted = self.advance(data, chunk, self.fresh())[0], chunk.counted()
+            yield chunk, outputs.map(lambda x: x[counted])  # noqa: B023
+
+    def bags(self, questions: Sequence[Question]) -> list[tuple[ndarray, Bags]]:
+        encoded = (model.vocabulary.encode(questions) for model in self.models)
+        return [(codes, Bags.of(table)) for codes, table in encoded]
+
+    @torch.inference_mode()
+    def ask(self, bags: Sequence[tuple[ndarray, Bags]], states: States) -> Outputs:
+        """Each student's next prediction for each question: [students, questions]."""
+        outputs = []
+        for model, (codes, distinct), state in zip(self.models, bags, states, strict=True):
+            size = max(1, PAIRS // distinct.size)
+            groups: Any = zip(*(x.split(size) for x in state), strict=True) if state else [None]
+            found = Outputs.join([Outputs.of(model.ask(distinct, group)) for group in groups])
+            outputs.append(found.map(lambda x: x[:, codes]))  # noqa: B023
+        return self.blend(outputs)

@@ -1,0 +1,1 @@
+"""Models and their parts. Nothing here knows of files, Hydra or Lightning."""

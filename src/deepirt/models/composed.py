@@ -1,0 +1,30 @@
+"""A model made of tag embeddings, a backbone and a head."""
+
+from typing import Any
+
+import torch
+
+from deepirt.data.batches import Bags, Batch
+from deepirt.data.vocabulary import Vocabulary
+from deepirt.models.contract import Model, Prediction, State, reshaped
+from deepirt.models.layers import Dropout, TagEmbedding
+
+
+class Composed(Model):
+    def __init__(
+        self, vocabulary: Vocabulary, d_k: int, backbone: Any, head: Any, dropout: float
+    ) -> None:
+        super().__init__(vocabulary)
+        self.keys = TagEmbedding(vocabulary.size, d_k)
+        self.backbone, self.dropout, self.head = backbone, Dropout(dropout), head
+
+    def forward(self, batch: Batch, state: State | None = None) -> Prediction:
+        key = self.keys(batch.questions)  # [questions, d_k]
+        knowledge, state = self.backbone(key, batch, state)  # [steps, width]
+        return self.head(self.dropout(knowledge), key, batch.question)._replace(state=state)
+
+    def ask(self, questions: Bags, state: State | None = None) -> Prediction:
+        key = self.keys(questions)
+        knowledge = self.backbone.read(key, state)  # [students, questions, width]
+        question = torch.arange(len(key)).repeat(len(knowledge))
+        return reshaped(self.head(knowledge.flatten(0, 1), key, question), *knowledge.shape[:2])

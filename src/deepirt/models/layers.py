@@ -1,0 +1,71 @@
+"""The layers that neural models share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from deepirt.data.batches import Bags
+from deepirt.errors import check_number
+from deepirt.ops.dense import Activation, dense
+
+SD = 0.1  # memories and embeddings start from a Gaussian this wide
+
+
+def gaussian(*shape: int, sd: float = SD) -> nn.Parameter:
+    return nn.Parameter(sd * torch.randn(shape))
+
+
+def glorot(inputs: int, outputs: int) -> Tensor:
+    return nn.init.xavier_uniform_(torch.empty(inputs, outputs))
+
+
+class TagEmbedding(nn.Module):
+    """Embeds `batch.questions` (rows = Q) or `batch.answers` (rows = 2Q): [bags, width].
+
+    Row 0 is the paper's padding row. Ragged batches never use it; Table 3 counts it.
+    """
+
+    def __init__(self, rows: int, width: int, sd: float = SD) -> None:
+        super().__init__()
+        self.weight = gaussian(rows + 1, width, sd=sd)
+        self.sparse = False  # set by an optimizer that can update only the rows in a batch
+
+    def forward(self, bags: Bags) -> Tensor:
+        if bags.tag.shape[0] == bags.size:
+            return F.embedding(bags.tag, self.weight, sparse=self.sparse)
+        return F.embedding_bag(
+            bags.tag,
+            self.weight,
+            bags.offsets,
+            mode="sum",
+            sparse=self.sparse,
+            per_sample_weights=bags.share,
+            include_last_offset=True,
+        )
+
+
+class Dense(nn.Module):
+    def __init__(self, inputs: int, outputs: int, activation: Activation = "linear") -> None:
+        super().__init__()
+        self.weight = nn.Parameter(glorot(inputs, outputs))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        return dense(x, self.weight, self.bias, self.activation)
+
+
+class Dropout(nn.Module):
+    """Draws eight masks from each random number: on a CPU, torch's own outlasts the scan."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        check_number("model.dropout", rate, below=0.99)
+        self.dropped = round(rate * 256)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.dropped:
+            return x
+        bits = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        byte = bits.view(torch.uint8)[: x.numel()].view(x.shape)
+        return x * byte.to(x.dtype).ge_(self.dropped).mul_(256 / (256 - self.dropped))

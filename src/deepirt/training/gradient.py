@@ -1,0 +1,124 @@
+"""Fitting by gradient descent, with Lightning's Trainer."""
+
+import io
+import logging
+import pickle
+import signal
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.plugins.io import CheckpointIO
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from deepirt import files
+from deepirt.errors import DeepIRTError, check_count
+from deepirt.models.contract import Model
+from deepirt.training.datamodule import AnswersModule
+from deepirt.training.module import TracingModule, make_optimizer
+from deepirt.training.task import Outcome, Task
+
+
+class AtomicCheckpoints(CheckpointIO):
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        torch.save(checkpoint, buffer := io.BytesIO())
+        files.write(Path(path), buffer.getvalue())
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: Any = None) -> Any:
+        try:
+            return torch.load(path, "cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+            raise DeepIRTError(f"{path} is damaged. Delete it to train from the start.") from error
+
+    def remove_checkpoint(self, path: Any) -> None:
+        Path(path).unlink(missing_ok=True)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides Lightning's banners and its advice, which is meant for those who call it directly."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fab|torchmetrics")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def _trainer(**options: Any) -> pl.Trainer:
+    gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
+    if options.get("accelerator") in ("gpu", "cuda") and not gpu:
+        raise DeepIRTError(
+            "trainer=gpu needs a GPU, and torch finds none. Use trainer=cpu, or install a CUDA "
+            "build of torch."
+        )
+    check_count("trainer.max_epochs", options.get("max_epochs"))
+    ours = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
+    ours |= {"enable_progress_bar": False, "use_distributed_sampler": False}
+    try:
+        return pl.Trainer(**options | ours, plugins=[AtomicCheckpoints()])
+    except (TypeError, ValueError, MisconfigurationException) as error:
+        raise DeepIRTError(f"Lightning refuses the trainer settings: {error}") from error
+
+
+def check(model: Model, config: dict[str, Any]) -> None:
+    with _quiet():
+        _trainer(**config["trainer"])
+    try:
+        make_optimizer(model, **config["optimizer"])
+    except DeepIRTError:
+        raise
+    except (TypeError, ValueError, ImportError, AttributeError) as error:
+        raise DeepIRTError(f"The optimizer settings are wrong: {error}") from error
+
+
+def fit(model: Model, task: Task) -> Outcome:
+    options = dict(task.config["trainer"])
+    if task.val is None:
+        options |= {"max_epochs": task.epochs, "limit_val_batches": 0}
+    module = TracingModule(model, task, options.get("enable_progress_bar", True))
+    data = AnswersModule(task)
+    checkpoint = task.folder / f"{task.phase}.ckpt" if task.folder else None
+    if checkpoint and checkpoint.exists():
+        module.record = AtomicCheckpoints().load_checkpoint(checkpoint)["record"]
+        task.record(module.record["history"])
+    else:
+        checkpoint = None
+    if not module.record["done"]:
+        with _quiet():
+            trainer = _trainer(**options)
+            if trainer.strategy.root_device.type == "cpu":
+                _load_kernels(model, data)
+            _run(trainer, module, data, checkpoint)
+    if module.record["best"]:
+        model.load_state_dict(module.record["best"])
+    history = module.record["history"]
+    return Outcome(len(history), module.record["best_epoch"], sum(r["seconds"] for r in history))
+
+
+def _load_kernels(model: Model, data: AnswersModule) -> None:
+    """Compiling or loading them is start-up, like an import, and no part of the first epoch."""
+    model.loss(data.task.data.batch(data.windows[: data.batch_size])).backward()
+    model.zero_grad()
+
+
+def _run(trainer: pl.Trainer, module: TracingModule, data: AnswersModule, resume: Any) -> None:
+    interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        trainer.fit(module, datamodule=data, ckpt_path=resume)
+    except SystemExit:  # Lightning's answer to Ctrl-C and SIGTERM, which would end a notebook
+        raise KeyboardInterrupt from None
+    finally:
+        module.close()
+        if threading.current_thread() is threading.main_thread() and interrupt:
+            signal.signal(signal.SIGINT, interrupt)
