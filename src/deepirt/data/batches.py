@@ -77,7 +77,12 @@ class Sequences:
         return Sequences(vocabulary, log.questions, log.question, log.correct)
 
     def batch(self, part: Part) -> Batch:
-        steps, questions, answers = _collate(
+        steps, questions, answers = self.arrays(part)
+        return Batch(*map(torch.from_numpy, steps), Bags.of(questions), Bags.of(answers))  # type: ignore[call-arg]
+
+    def arrays(self, part: Part) -> Any:
+        """A batch's steps, questions and answers, as three tuples of arrays."""
+        return _collate(
             part.start,
             part.stop,
             self.question,
@@ -87,7 +92,6 @@ class Sequences:
             self.vocabulary.size,
             self._places,
         )
-        return Batch(*map(torch.from_numpy, steps), Bags.of(questions), Bags.of(answers))  # type: ignore[call-arg]
 
 
 @njit(cache=True)

@@ -6,7 +6,10 @@ import torch
 
 from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
+from deepirt.models.backbones import Memory
 from deepirt.models.contract import Model, Prediction, State, reshaped
+from deepirt.models.fused import FusedMemory
+from deepirt.models.heads import IrtHead, PlainHead
 from deepirt.models.layers import Dropout, TagEmbedding
 
 
@@ -22,6 +25,13 @@ class Composed(Model):
         key = self.keys(batch.questions)  # [questions, d_k]
         knowledge, state = self.backbone(key, batch, state)  # [steps, width]
         return self.head(self.dropout(knowledge), key, batch.question)._replace(state=state)
+
+    def fused(self) -> FusedMemory | None:
+        # A subclass that changes the arithmetic is left to autograd.
+        same = type(self).forward is Composed.forward and type(self).loss is Model.loss
+        parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)
+        whole = all(weight.requires_grad for weight in self.parameters())
+        return FusedMemory(self) if same and parts and whole and not self.dropout.dropped else None
 
     def ask(self, questions: Bags, state: State | None = None) -> Prediction:
         key = self.keys(questions)

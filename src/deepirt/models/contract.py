@@ -69,6 +69,10 @@ class Model(nn.Module):
         copies = state and tuple(part.repeat_interleave(size, 0) for part in state)
         return reshaped(self(batch, copies), students, size)
 
+    def fused(self) -> Any:
+        """A way to this model's gradients that is faster than autograd, if it has one."""
+        return None
+
     def tag_values(self) -> dict[str, Tensor]:
         """Fitted values worth showing, each [Q + 1] by tag, beyond the difficulty."""
         return {}

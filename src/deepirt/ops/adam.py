@@ -1,20 +1,49 @@
 """Adam's update in one pass over memory. The reference is torch.optim.AdamW."""
 
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
 from deepirt.ops.launch import parallel
+from deepirt.ops.simd import LANES, kernel, load, root, splat, store, total
 
-TINY = np.float32(1e-30)  # moments of unused rows decay to denormals, which some CPUs crawl on
+# Added to every gradient's moments. Those of unused rows would otherwise decay to denormal
+# numbers, which some CPUs crawl on.
+TINY = np.float32(1e-30)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel
 def sum_of_squares(values: ndarray) -> float:
-    total = np.float32(0)
-    for value in values.ravel():
-        total += value * value
-    return float(total)
+    row, summed = values.reshape(1, -1), splat(0)
+    for j in range(0, row.size, LANES):
+        summed += load(row, 0, j) * load(row, 0, j)
+    return float(total(summed))
+
+
+@kernel
+def sum_by_tag(
+    d_bags: ndarray, tag: ndarray, share: ndarray, offsets: ndarray, places: ndarray
+) -> tuple[ndarray, ndarray]:
+    """From the gradients of bags to those of the distinct rows in them, and those rows.
+
+    `places` is -1 throughout, before and after.
+    """
+    rows, count = np.empty_like(tag), 0
+    for row in tag:
+        if places[row] < 0:
+            places[row], rows[count] = count, row
+            count += 1
+    if count == len(d_bags) == len(tag):
+        d_rows = d_bags
+    else:
+        d_rows = np.zeros((count, d_bags.shape[1]), np.float32)
+        for b in range(len(d_bags)):
+            for at in range(offsets[b], offsets[b + 1]):
+                n = places[tag[at]]
+                for j in range(0, d_bags.shape[1], LANES):
+                    store(d_rows, n, j, load(d_rows, n, j) + share[at] * load(d_bags, b, j))
+    for row in rows[:count]:
+        places[row] = -1
+    return d_rows, rows[:count]
 
 
 @parallel
@@ -26,17 +55,21 @@ def update(
     square: ndarray,
     gradient: ndarray,
     rows: ndarray,
+    lazy: bool,
     numbers: ndarray,
 ) -> None:
-    """Row rows[n] of weight, mean and square takes row n of gradient. All are matrices."""
+    """Row rows[n] has the gradient in row n. Other rows have none, and if `lazy` stay put."""
     clip, beta1, beta2, step_size, eps, decay = numbers
-    one, zero = np.float32(1), np.float32(0)
-    for n in range(len(rows) * part // parts, len(rows) * (part + 1) // parts):
-        row = np.uint64(rows[n])
-        for j in range(weight.shape[1]):
-            g = gradient[np.uint64(n), j] * clip
-            m = beta1 * mean[row, j] + (one - beta1) * g
-            v = beta2 * square[row, j] + (one - beta2) * g * g
-            mean[row, j] = zero if abs(m) < TINY else m
-            square[row, j] = v
-            weight[row, j] = weight[row, j] * decay - step_size * m / (np.sqrt(v) + eps)
+    count = len(rows) if lazy else len(weight)
+    source = np.full(0 if lazy else count, -1)
+    if not lazy:
+        for n, row in enumerate(rows):
+            source[row] = n
+    for k in range(count * part // parts, count * (part + 1) // parts):
+        row, n = (rows[k], k) if lazy else (k, source[k])
+        for j in range(0, weight.shape[1], LANES):
+            g = load(gradient, n, j) * clip if n >= 0 else splat(0)
+            m = beta1 * load(mean, row, j) + ((1 - beta1) * g + TINY)
+            v = beta2 * load(square, row, j) + ((1 - beta2) * g * g + TINY)
+            store(weight, row, j, load(weight, row, j) * decay - step_size * m / (root(v) + eps))
+            store(mean, row, j, m), store(square, row, j, v)

@@ -14,7 +14,77 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.ops.launch import array, count_parts, empty, gather_parts, own_students, parallel
-from deepirt.ops.simd import LANES, get, load, put, splat, store, total, vectors
+from deepirt.ops.simd import LANES, get, kernel, load, put, splat, store, total, vectors
+
+
+@kernel
+def scan_student(
+    tables: tuple[ndarray, ndarray, ndarray],
+    first: ndarray,
+    question: ndarray,
+    answer: ndarray,
+    reads: ndarray,
+    last: ndarray,
+    strip: ndarray,
+) -> None:
+    """Fills `reads` and `last`. `strip` is scratch for N vectors."""
+    (weight, erase, add), (slots, width) = tables, first.shape
+    for j in range(0, width, LANES):
+        for i in range(slots):
+            put(strip, i, load(first, i, j))
+        for t in range(len(question)):
+            q, e, a = np.uint64(question[t]), load(erase, answer[t], j), load(add, answer[t], j)
+            read = splat(0)
+            for i in range(slots):
+                w, m = weight[q, i], get(strip, i)
+                read += w * m  # equation 5
+                put(strip, i, m + w * (a - e * m))  # equations 10 and 11
+            store(reads, t, j, read)
+        for i in range(slots):
+            store(last, i, j, get(strip, i))
+
+
+@kernel
+def scan_student_back(
+    tables: tuple[ndarray, ndarray, ndarray],
+    first: ndarray,
+    question: ndarray,
+    answer: ndarray,
+    d_reads: ndarray,
+    d_last: ndarray,
+    d_tables: tuple[ndarray, ndarray, ndarray],
+    d_first: ndarray,
+    history: ndarray,
+) -> None:
+    """Adds to `d_tables` and `d_first`. `history` is scratch for (steps + 1) × N vectors."""
+    (weight, erase, add), (d_weight, d_erase, d_add) = tables, d_tables
+    (slots, width), steps = first.shape, len(question)
+    end = steps * slots  # the last memory is not needed, so its place holds the gradient
+    for j in range(0, width, LANES):
+        for i in range(slots):
+            put(history, i, load(first, i, j))
+            put(history, end + i, load(d_last, i, j))
+        for t in range(steps - 1):
+            q, e, a = np.uint64(question[t]), load(erase, answer[t], j), load(add, answer[t], j)
+            for i in range(slots):
+                m = get(history, t * slots + i)
+                put(history, (t + 1) * slots + i, m + weight[q, i] * (a - e * m))
+        for t in range(steps - 1, -1, -1):
+            q, x, d_read = np.uint64(question[t]), answer[t], load(d_reads, t, j)
+            e, a = load(erase, x, j), load(add, x, j)
+            d_e, d_a = splat(0), splat(0)
+            for i in range(slots):
+                # m is the memory before this step, g the gradient of the memory after it.
+                w, m, g = weight[q, i], get(history, t * slots + i), get(history, end + i)
+                through, written = d_read - g * e, g * w
+                d_weight[q, i] += total(g * a + m * through)
+                d_a += written
+                d_e -= written * m
+                put(history, end + i, g + w * through)
+            store(d_erase, x, j, load(d_erase, x, j) + d_e)
+            store(d_add, x, j, load(d_add, x, j) + d_a)
+        for i in range(slots):
+            store(d_first, i, j, load(d_first, i, j) + get(history, end + i))
 
 
 @parallel
@@ -31,23 +101,10 @@ def _forward(
     reads: ndarray,
     last: ndarray,
 ) -> None:
-    slots, width = first.shape[1:]
-    strip = vectors(slots)
+    tables, strip = (weight, erase, add), vectors(first.shape[1])
     for s in own_students(offsets, part, parts):
-        start, end = first[s % len(first)], last[s]
-        for j in range(0, width, LANES):
-            for i in range(slots):
-                put(strip, i, load(start, i, j))
-            for t in range(offsets[s], offsets[s + 1]):
-                q, e, a = np.uint64(question[t]), load(erase, answer[t], j), load(add, answer[t], j)
-                read = splat(0)
-                for i in range(slots):
-                    w, m = weight[q, i], get(strip, i)
-                    read += w * m  # equation 5
-                    put(strip, i, m + w * (a - e * m))  # equations 10 and 11
-                store(reads, t, j, read)
-            for i in range(slots):
-                store(end, i, j, get(strip, i))
+        own, start = slice(offsets[s], offsets[s + 1]), first[s % len(first)]
+        scan_student(tables, start, question[own], answer[own], reads[own], last[s], strip)
 
 
 @parallel
@@ -68,41 +125,15 @@ def _backward(
     d_adds: ndarray,
     d_first: ndarray,
 ) -> None:
-    slots, width = first.shape[1:]
-    d_weight, d_erase, d_add = d_weights[part], d_erases[part], d_adds[part]
-    d_weight[:], d_erase[:], d_add[:] = 0, 0, 0
-    history = vectors(((offsets[1:] - offsets[:-1]).max() + 1) * slots)
-    d_strip = vectors(slots)
+    tables, d_tables = (weight, erase, add), (d_weights[part], d_erases[part], d_adds[part])
+    for d_table in d_tables:
+        d_table[:] = 0
+    history = vectors(((offsets[1:] - offsets[:-1]).max() + 1) * first.shape[1])
     for s in own_students(offsets, part, parts):
-        start, d_start, d_end = first[s % len(first)], d_first[s], d_last[s % len(d_last)]
-        for j in range(0, width, LANES):
-            for i in range(slots):
-                put(history, i, load(start, i, j))
-                put(d_strip, i, load(d_end, i, j))
-            at = 0
-            for t in range(offsets[s], offsets[s + 1]):
-                q, e, a = np.uint64(question[t]), load(erase, answer[t], j), load(add, answer[t], j)
-                for i in range(slots):
-                    m = get(history, at + i)
-                    put(history, at + slots + i, m + weight[q, i] * (a - e * m))
-                at += slots
-            for t in range(offsets[s + 1] - 1, offsets[s] - 1, -1):
-                at -= slots
-                q, x, d_read = np.uint64(question[t]), answer[t], load(d_reads, t, j)
-                e, a = load(erase, x, j), load(add, x, j)
-                d_e, d_a = splat(0), splat(0)
-                for i in range(slots):
-                    # m is the memory before this step, g the gradient of the memory after it.
-                    w, m, g = weight[q, i], get(history, at + i), get(d_strip, i)
-                    d_weight[q, i] += total(g * (a - e * m) + d_read * m)
-                    written = g * w
-                    d_a += written
-                    d_e -= written * m
-                    put(d_strip, i, g - written * e + w * d_read)
-                store(d_erase, x, j, load(d_erase, x, j) + d_e)
-                store(d_add, x, j, load(d_add, x, j) + d_a)
-            for i in range(slots):
-                store(d_start, i, j, get(d_strip, i))
+        own, start = slice(offsets[s], offsets[s + 1]), first[s % len(first)]
+        given = question[own], answer[own], d_reads[own], d_last[s % len(d_last)]
+        d_first[s] = 0
+        scan_student_back(tables, start, *given, d_tables, d_first[s], history)
 
 
 class FusedScan(torch.autograd.Function):

@@ -149,6 +149,11 @@ def total(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
 
 
 @_operation(Vector)
+def root(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
+    return _call(builder, f"sqrt.v{LANES}f32", _VECTOR, vector)
+
+
+@_operation(Vector)
 def _clip(context: Any, builder: Any, kinds: Any, x: Any, low: Any, high: Any) -> Any:
     x = builder.select(builder.fcmp_ordered("<", x, low), low, x)  # NaN passes through both
     return builder.select(builder.fcmp_ordered(">", x, high), high, x)
@@ -197,6 +202,13 @@ def vectors(count: int) -> np.ndarray:
     raw = np.empty((count + 1) * LANES, np.float32)
     skip = -np.int64(raw.ctypes.data >> 2) % LANES
     return raw[skip : skip + count * LANES].reshape(count, LANES)
+
+
+@kernel
+def matrix(rows: int, width: int) -> np.ndarray:
+    """Uninitialised and aligned, with each row widened to whole vectors."""
+    count = -(-width // LANES)
+    return vectors(rows * count).reshape(rows, count * LANES)
 
 
 @kernel

@@ -6,30 +6,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor, nn
 
 from deepirt.errors import check_number
 from deepirt.ops import adam
-from deepirt.ops.launch import count_parts, is_fusable
+from deepirt.ops.launch import array, count_parts, is_fusable
 
+LAZY_ROWS = 10_000  # a longer table is updated only in the rows that a batch uses
 _COST = 8  # multiply-adds that one weight's update is worth
 
 
 class Adam(torch.optim.Optimizer):
-    """For float32 on a CPU. A sparse gradient updates only its own rows."""
+    """For float32 on a CPU."""
 
-    def __init__(
-        self,
-        parameters: Iterable[nn.Parameter],
-        lr: float,
-        betas: Sequence[float],
-        eps: float,
-        weight_decay: float,
-    ) -> None:
-        options = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
+    def __init__(self, parameters: Iterable[nn.Parameter], **options: Any) -> None:
         super().__init__(parameters, options | {"step": 0})
         self.max_norm = math.inf
-        self._views: dict[Tensor, list[np.ndarray]] = {}
+        self._views: dict[Tensor, list[ndarray]] = {}
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for weight in self.param_groups[0]["params"]:
@@ -37,37 +31,44 @@ class Adam(torch.optim.Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
+        self.descend(self.gradients())
+        return loss
+
+    def gradients(self) -> list[tuple[Tensor, ndarray, ndarray | None]]:
+        """What autograd left, as `descend` takes it."""
+        found = []
+        for weight in self.param_groups[0]["params"]:
+            if weight.grad is not None and weight.grad.is_sparse:
+                rows = weight.grad.coalesce()
+                found.append((weight, array(rows.values()), array(rows.indices())[0]))
+            elif weight.grad is not None:
+                found.append((weight, array(weight.grad), None))
+        return found
+
+    def descend(self, gradients: Sequence[tuple[Tensor, ndarray, ndarray | None]]) -> None:
+        """Takes each weight with its gradient, and the rows that this is for unless it is whole."""
         (group,) = self.param_groups
-        jobs = [self._job(weight) for weight in group["params"] if weight.grad is not None]
-        norm = math.sqrt(sum(adam.sum_of_squares(job[3]) for job in jobs))
         group["step"] += 1
+        norm = math.sqrt(sum(adam.sum_of_squares(gradient) for _, gradient, _ in gradients))
         (beta1, beta2), lr = group["betas"], group["lr"]
         warm1, warm2 = 1 - beta1 ** group["step"], math.sqrt(1 - beta2 ** group["step"])
         clip, decay = min(self.max_norm / (norm + 1e-6), 1), 1 - lr * group["weight_decay"]
         numbers = np.array(
             [clip, beta1, beta2, lr * warm2 / warm1, group["eps"] * warm2, decay], np.float32
         )
-        for job in jobs:
-            adam.update(count_parts(_COST * job[3].size) if len(job[4]) > 1 else 1, *job, numbers)
-        return loss
+        for weight, gradient, rows in gradients:
+            *views, every = self._views.get(weight) or self._view(weight)
+            lazy = rows is None or len(every) > LAZY_ROWS
+            if rows is None:
+                gradient, rows = gradient.reshape(len(every), -1), every
+            parts = count_parts(_COST * (gradient if lazy else views[0]).size)
+            adam.update(parts, *views, gradient, rows, lazy, numbers)
 
-    def _job(self, weight: Any) -> tuple[np.ndarray, ...]:
-        gradient = weight.grad
-        if weight not in self._views:
-            moments = self.state[weight].setdefault("moments", torch.zeros(2, *weight.shape))
-            # Dense weights are seen as a few long rows, which fill vectors and split over threads.
-            rows = len(weight) if gradient.is_sparse else _pieces(weight.numel())
-            views = [x.numpy().reshape(rows, -1) for x in (weight.detach(), *moments)]
-            self._views[weight] = [*views, np.arange(rows)]
-        *views, rows = self._views[weight]
-        if gradient.is_sparse:
-            gradient = gradient.coalesce()
-            return *views, gradient.values().numpy(), gradient.indices().numpy()[0]
-        return *views, gradient.numpy().reshape(len(rows), -1), rows
-
-
-def _pieces(size: int) -> int:
-    return math.gcd(size, 120) if size > 20_000 else 1
+    def _view(self, weight: Tensor) -> list[ndarray]:
+        moments = self.state[weight].setdefault("moments", torch.zeros(2, *weight.shape))
+        rows = len(weight) if weight.dim() > 1 else 1
+        views = [x.numpy().reshape(rows, -1) for x in (weight.detach(), *moments)]
+        return self._views.setdefault(weight, [*views, np.arange(rows)])
 
 
 def make_adam(
@@ -83,6 +84,5 @@ def make_adam(
     for beta in betas:
         check_number("optimizer.betas", beta, below=1)
     weights = list(parameters)
-    if all(map(is_fusable, weights)):
-        return Adam(weights, lr, betas, eps, weight_decay)
-    return torch.optim.AdamW(weights, lr, (first, second), eps, weight_decay)
+    cls: Any = Adam if all(map(is_fusable, weights)) else torch.optim.AdamW
+    return cls(weights, lr=lr, betas=(first, second), eps=eps, weight_decay=weight_decay)

@@ -1,14 +1,18 @@
 """The DataModule: ragged batches, shuffled by the seed and the epoch alone."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 
 from deepirt.data.batches import Batch
+from deepirt.data.splits import Part
 from deepirt.inference.committee import STEPS, STUDENTS
 from deepirt.training.task import Task
+
+RUN = 100
 
 
 class Batches:
@@ -25,21 +29,29 @@ class Batches:
 class AnswersModule(pl.LightningDataModule):
     trainer: pl.Trainer
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, in_runs: bool) -> None:
         super().__init__()
-        self.task, self.batch_size = task, task.config["data"]["batch_size"]
+        self.task, self.in_runs = task, in_runs
         self.windows = task.train.windows(task.config["data"]["window"])
+        self.count = -(-len(self.windows) // task.config["data"]["batch_size"])
+
+    def epoch(self, number: int) -> list[Part]:
+        rng = np.random.default_rng([self.task.config["seed"], number])
+        shuffled = self.windows[rng.permutation(len(self.windows))]
+        # Equal batches: a last one of a single window would take a step as long as any other.
+        bounds = [len(shuffled) * n // self.count for n in range(self.count + 1)]
+        return [shuffled[start:stop] for start, stop in pairwise(bounds)]
 
     def train_dataloader(self) -> Batches:
-        count = -(-len(self.windows) // self.batch_size)
+        """Batches, or if `in_runs`, lists of the windows for RUN batches."""
+        starts = range(0, self.count, RUN if self.in_runs else 1)
 
-        def make() -> Iterator[Batch]:
-            rng = np.random.default_rng([self.task.config["seed"], self.trainer.current_epoch])
-            # Equal batches: a last one of a single window would take a step as long as any other.
-            for chosen in np.array_split(rng.permutation(len(self.windows)), count):
-                yield self.task.data.batch(self.windows[chosen])
+        def make() -> Iterator[Batch | list[Part]]:
+            parts = self.epoch(self.trainer.current_epoch)
+            for at in starts:
+                yield parts[at : at + RUN] if self.in_runs else self.task.data.batch(parts[at])
 
-        return Batches(count, make)
+        return Batches(len(starts), make)
 
     def val_dataloader(self) -> Any:
         chunks = self.task.val.chunks(STEPS, STUDENTS) if self.task.val else []

@@ -3,6 +3,7 @@
 import io
 import logging
 import pickle
+import pkgutil
 import signal
 import threading
 import warnings
@@ -14,14 +15,20 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins.io import CheckpointIO
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from deepirt import files
 from deepirt.errors import DeepIRTError, check_count
 from deepirt.models.contract import Model
+from deepirt.training.adam import make_adam
 from deepirt.training.datamodule import AnswersModule
 from deepirt.training.module import TracingModule, make_optimizer
 from deepirt.training.task import Outcome, Task
+
+# Trainer settings that do not need to see each step.
+_BY_EPOCH = {"accelerator", "devices", "min_epochs", "max_epochs", "check_val_every_n_epoch"}
+_BY_EPOCH |= {"gradient_clip_val", "num_sanity_val_steps", "enable_progress_bar"}
 
 
 class AtomicCheckpoints(CheckpointIO):
@@ -86,8 +93,12 @@ def fit(model: Model, task: Task) -> Outcome:
     options = dict(task.config["trainer"])
     if task.val is None:
         options |= {"max_epochs": task.epochs, "limit_val_batches": 0}
-    module = TracingModule(model, task, options.get("enable_progress_bar", True))
-    data = AnswersModule(task)
+    with _quiet():
+        trainer = _trainer(**options)
+        in_runs = _may_step_alone(trainer, task.config)
+        if in_runs:
+            trainer.gradient_clip_val = None  # the optimizer clips
+    module, data = TracingModule(model, task, in_runs), AnswersModule(task, in_runs)
     checkpoint = task.folder / f"{task.phase}.ckpt" if task.folder else None
     if checkpoint and checkpoint.exists():
         module.record = AtomicCheckpoints().load_checkpoint(checkpoint)["record"]
@@ -95,10 +106,9 @@ def fit(model: Model, task: Task) -> Outcome:
     else:
         checkpoint = None
     if not module.record["done"]:
+        if in_runs:
+            _load_kernels(module, data)
         with _quiet():
-            trainer = _trainer(**options)
-            if trainer.strategy.root_device.type == "cpu":
-                _load_kernels(model, data)
             _run(trainer, module, data, checkpoint)
     if module.record["best"]:
         model.load_state_dict(module.record["best"])
@@ -106,10 +116,21 @@ def fit(model: Model, task: Task) -> Outcome:
     return Outcome(len(history), module.record["best_epoch"], sum(r["seconds"] for r in history))
 
 
-def _load_kernels(model: Model, data: AnswersModule) -> None:
+def _may_step_alone(trainer: pl.Trainer, config: dict[str, Any]) -> bool:
+    return (
+        trainer.strategy.root_device.type == "cpu"
+        and isinstance(trainer.strategy, SingleDeviceStrategy)
+        and config["trainer"].keys() <= _BY_EPOCH
+        and pkgutil.resolve_name(config["optimizer"]["_target_"]) is make_adam
+    )
+
+
+def _load_kernels(module: TracingModule, data: AnswersModule) -> None:
     """Compiling or loading them is start-up, like an import, and no part of the first epoch."""
-    model.loss(data.task.data.batch(data.windows[: data.batch_size])).backward()
-    model.zero_grad()
+    still: Any = make_adam((module.fused or module.model).parameters(), lr=0)
+    module.configure_optimizers()
+    still.descend(module.gradients(data.windows[:32], still)[1])
+    still.zero_grad()
 
 
 def _run(trainer: pl.Trainer, module: TracingModule, data: AnswersModule, resume: Any) -> None:

@@ -1,4 +1,8 @@
-"""The LightningModule: trains any model, validates it, and keeps its best epoch."""
+"""The LightningModule: trains any model, validates it, and keeps its best epoch.
+
+Lightning spends longer on a step than a memory model does. So on one CPU process, unless a trainer
+setting needs to see each step, it hands over a run of batches at a time and they are stepped here.
+"""
 
 import math
 import pkgutil
@@ -15,26 +19,31 @@ from torchmetrics.classification import BinaryAccuracy, BinaryAUROC
 from tqdm.auto import tqdm
 
 from deepirt.data.batches import Batch
+from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.models.contract import Model
 from deepirt.models.layers import TagEmbedding
-from deepirt.training.adam import Adam
+from deepirt.training.adam import LAZY_ROWS, Adam
 from deepirt.training.task import Task
 
-LAZY_ROWS = 10_000  # a longer table is updated only in the rows that a batch uses
+BAR = "{desc}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} batches [{elapsed}{postfix}]"
 
 
 class TracingModule(pl.LightningModule):
-    def __init__(self, model: Model, task: Task, progress: bool) -> None:
+    def __init__(self, model: Model, task: Task, in_runs: bool) -> None:
         super().__init__()
-        self.model, self.task, self.progress = model.train(), task, progress
+        self.model, self.task = model.train(), task
+        self.automatic_optimization = not in_runs
+        self.fused = model.fused() if in_runs else None
         self.val_auc = BinaryAUROC(validate_args=False)
         self.val_accuracy = BinaryAccuracy(validate_args=False)
         self.val_loss = MeanMetric(nan_strategy="disable")
         self.record: dict[str, Any] = {"history": [], "best_epoch": 0, "best": {}, "done": False}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = make_optimizer(self.model, **self.task.config["optimizer"])
+        optimizer = make_optimizer(self.fused or self.model, **self.task.config["optimizer"])
+        if isinstance(optimizer, Adam):
+            optimizer.max_norm = self.task.config["trainer"]["gradient_clip_val"] or math.inf
         for table in self.model.modules():
             if isinstance(table, TagEmbedding):
                 table.sparse = isinstance(optimizer, Adam) and len(table.weight) > LAZY_ROWS
@@ -46,35 +55,57 @@ class TracingModule(pl.LightningModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        if isinstance(optimizer, Adam) and gradient_clip_algorithm in (None, "norm"):
-            optimizer.max_norm = gradient_clip_val or math.inf
-        else:
+        if not isinstance(optimizer, Adam) or gradient_clip_algorithm not in (None, "norm"):
+            optimizer.max_norm = math.inf
             self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch.to(device) if isinstance(batch, Batch) else (batch[0].to(device), batch[1])
+        if isinstance(batch, Batch):
+            return batch.to(device)
+        return batch if isinstance(batch, list) else (batch[0].to(device), batch[1])
 
     def on_train_epoch_start(self) -> None:
         # Seeded by epoch, so that a resumed run draws what an unbroken one would.
         keys = [self.task.config["seed"], self.current_epoch, self.global_rank]
         torch.manual_seed(np.random.SeedSequence(keys).generate_state(1)[0])
-        self.losses: list[Tensor] = []
+        self.loss_sum, self.steps = 0.0, 0
         self.row: dict[str, Any] = {"phase": self.task.phase, "epoch": self.current_epoch + 1}
         self.bar.set_description(f"{self.task.phase}, epoch {self.row['epoch']}", refresh=False)
-        self.bar.reset(self.trainer.num_training_batches)
+        self.bar.n, self.bar.total = 0, self.trainer.datamodule.count  # type: ignore[attr-defined]
+        self.bar.last_print_n = 0
         self.started = time.perf_counter()
 
     def on_train_start(self) -> None:
-        shown = self.progress and self.trainer.is_global_zero
-        self.bar = tqdm(disable=not shown, leave=False, unit="batch")
+        shown = self.task.config["trainer"]["enable_progress_bar"] and self.trainer.is_global_zero
+        self.bar = tqdm(disable=not shown, leave=False, delay=0.5, bar_format=BAR)
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        loss = self.model.loss(batch)
-        self.losses.append(loss.detach())  # read at the epoch's end: a GPU is never waited for
+    def training_step(self, batch: Batch | list[Part], batch_idx: int) -> Tensor | None:
+        if isinstance(batch, Batch):
+            loss = self.model.loss(batch)
+            self._count(loss.detach())  # read at the epoch's end: a GPU is never waited for
+            return loss
+        optimizer: Any = self.trainer.optimizers[0]
+        if self.fused:
+            self.fused.load()
+        for part in batch:
+            loss, gradients = self.gradients(part, optimizer)
+            optimizer.descend(gradients)
+            self._count(loss)
+        if self.fused:
+            self.fused.store()
+        return None
+
+    def gradients(self, part: Part, optimizer: Adam) -> tuple[Any, Any]:
+        if self.fused:
+            return self.fused.gradients(self.task.data.arrays(part))
+        optimizer.zero_grad()
+        loss = self.model.loss(self.task.data.batch(part))
+        loss.backward()
+        return loss.item(), optimizer.gradients()
+
+    def _count(self, loss: Any) -> None:
+        self.loss_sum, self.steps = self.loss_sum + loss, self.steps + 1
         self.bar.update()
-        if len(self.losses) == 1000:
-            self.losses[:] = [torch.stack(self.losses).sum()]
-        return loss
 
     def validation_step(self, batch: tuple[Batch, np.ndarray], batch_idx: int) -> None:
         answers, counted = batch
@@ -93,8 +124,8 @@ class TracingModule(pl.LightningModule):
 
     def on_train_epoch_end(self) -> None:
         row, record = self.row, self.record
-        total = self.trainer.strategy.reduce(torch.stack(self.losses).sum())
-        row["train_loss"] = total.item() / self.trainer.num_training_batches
+        mean = torch.as_tensor(self.loss_sum / self.steps, dtype=torch.float32, device=self.device)
+        row["train_loss"] = self.trainer.strategy.reduce(mean).item()
         if not math.isfinite(row["train_loss"] + row.get("val_loss", 0)):
             raise DeepIRTError(
                 f"The loss stopped being finite in epoch {row['epoch']}. Lower optimizer.lr, or "
@@ -124,5 +155,5 @@ class TracingModule(pl.LightningModule):
             self.bar.close()
 
 
-def make_optimizer(model: torch.nn.Module, _target_: str, **options: Any) -> torch.optim.Optimizer:
+def make_optimizer(model: Any, _target_: str, **options: Any) -> torch.optim.Optimizer:
     return pkgutil.resolve_name(_target_)(model.parameters(), **options)

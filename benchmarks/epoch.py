@@ -1,0 +1,124 @@
+"""A training epoch beside pyKT's: python benchmarks/epoch.py [deep_irt large dkt ...]
+
+Both sides get the same windows of the same training students, batches of 32, Adam and the same
+threads. Ours is the median epoch of a real Lightning run. pyKT pads every batch to one shape, so
+its epoch is its median step, from its own `model_forward`, times the number of steps.
+"""
+
+import sys
+import time
+from statistics import geometric_mean, median
+from typing import Any
+
+from common import PAPER_SETS, apart, header, peak_mb, row
+
+PEER_SECONDS = 4
+
+
+def settings(*overrides: str) -> dict[str, Any]:
+    from deepirt import config
+
+    return config.compose([*overrides, "trainer.enable_progress_bar=false", "logger=csv"])
+
+
+def ours(*overrides: str) -> tuple[float, float]:
+    from deepirt.training import gradient, job
+    from deepirt.training.task import Task
+
+    config = settings(*overrides)
+    log, parts, model = job.check(config)
+    data, rows = source_sequences(log, model), []
+    epochs = 3 if config["model"]["name"] == "akt" else 7
+    gradient.fit(model, Task(log, data, parts.train, None, epochs, config, rows.append, None))
+    return median(row["seconds"] for row in rows[-1][1:]), peak_mb()
+
+
+def source_sequences(log: Any, model: Any) -> Any:
+    from deepirt.data.batches import Sequences
+
+    return Sequences.of(log, model.vocabulary)
+
+
+def peer_model(config: dict[str, Any], tags: int, items: int) -> Any:
+    from pykt.models.akt import AKT
+    from pykt.models.deep_irt import DeepIRT
+    from pykt.models.dkt import DKT
+    from pykt.models.dkt_plus import DKTPlus
+
+    m = config["model"]
+    return {
+        "deep_irt": lambda: DeepIRT(tags, m["d"], m["N"], m["dropout"]),
+        "dkt": lambda: DKT(tags, m["d"], m["dropout"]),
+        "dkt_plus": lambda: DKTPlus(
+            tags, m["d"], m["reconstruction"], m["waviness_l1"], m["waviness_l2"], m["dropout"]
+        ),
+        "akt": lambda: AKT(
+            tags, items, m["d"], m["blocks"], m["dropout"], m["d_ff"], 1, m["d_ff"], m["heads"]
+        ),
+    }[m["name"]]()
+
+
+def peer(*overrides: str) -> tuple[float, float]:
+    import numpy as np
+    import torch
+    from pykt.models.train_model import model_forward
+
+    from deepirt.training import job
+
+    config = settings(*overrides)
+    log, parts, model = job.check(config)
+    windows, size = parts.train.windows(config["data"]["window"]), config["data"]["batch_size"]
+    # pyKT takes one concept a step, and an item beside it: the last and first tags of a bag.
+    data, vocabulary = source_sequences(log, model), model.vocabulary
+    items = len(vocabulary.item_tags) if vocabulary.tag == "both" else 0
+    item = data.table.tag[data.table.offsets[:-1]][data.codes]
+    concept = data.table.tag[data.table.offsets[1:] - 1][data.codes] - items - 1
+    network = peer_model(config, vocabulary.size - items, items)
+    optimizer = torch.optim.Adam(network.parameters(), config["optimizer"]["lr"])
+    longest, rng, times = int((windows.stop - windows.start).max()), np.random.default_rng(0), []
+    while len(times) < 4 or sum(times) < PEER_SECONDS:
+        chosen = windows[rng.choice(len(windows), size, replace=False)]
+        step = chosen.start[:, None] + np.arange(longest)
+        real = step < chosen.stop[:, None]
+        asked = log.question[step * real]
+        columns = {"q": item[asked], "c": concept[asked], "r": log.correct[step * real].astype("f")}
+        batch = dict.fromkeys(["masks", "smasks"], torch.from_numpy(real[:, 1:]))
+        for name, values in (columns | {"t": step}).items():
+            padded = torch.from_numpy(values * real)
+            batch |= {f"{name}seqs": padded[:, :-1], f"shft_{name}seqs": padded[:, 1:]}
+        start = time.perf_counter()
+        loss = model_forward(network, batch)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        times.append(time.perf_counter() - start)
+    return median(times[1:]) * len(windows) / size, peak_mb()
+
+
+def compare(title: str, cases: dict[str, list[str]]) -> None:
+    header(title, "pyKT, s", "deepirt, s", "ratio", "pyKT, MB", "deepirt, MB")
+    ratios = []
+    for name, overrides in cases.items():
+        (slow, theirs), (fast, mine) = apart(peer, *overrides), apart(ours, *overrides)
+        ratios.append(slow / fast)
+        row(name, slow, fast, slow / fast, theirs, mine)
+    if len(ratios) > 1:
+        row("geometric mean", "", "", geometric_mean(ratios), "", "")
+
+
+def table3(model: str, *more: str) -> dict[str, list[str]]:
+    return {name: [f"experiment=table3/{name}_{model}", *more] for name in PAPER_SETS}
+
+
+def main(chosen: list[str]) -> None:
+    suites = {
+        "deep_irt": table3("deep_irt"),
+        "large": {"N=50, d=200": ["data=assist2009_paper", "model.N=50", "model.d=200"]},
+        "dkt": table3("dkt"),
+    }
+    for name in chosen or suites:
+        compare(name, suites[name])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,11 @@
+# @package _global_
+# deepirt train -m experiment=table3/assist2015_deep_irt seed=0,1,2,3,4
+# The paper's test AUC is 0.7288.
+defaults:
+  - override /data: assist2015
+  - override /model: deep_irt
+
+refit: true
+model:
+  N: 20
+  d: 50

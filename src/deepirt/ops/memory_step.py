@@ -1,0 +1,229 @@
+"""The loss of a memory model and all its gradients, in three kernels and without autograd.
+
+A paper-sized batch is well under a millisecond of arithmetic, which autograd and Python would
+triple. The reference is the model's own `loss`. The passes are:
+
+1. `make_tables`, for each distinct question and answer: embed, project, activate.
+2. `follow_students`, for each student while their rows are in cache: scan, head, loss, and back.
+3. `tables_back`, the reverse of 1.
+
+A question's row is [N attention weights | difficulty | F features]. An answer's row is
+[erase | add], each widened to whole vectors. A layer's last row is its bias.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from deepirt.ops.launch import own_students, parallel
+from deepirt.ops.matmul import DEPTH, add_product, pack
+from deepirt.ops.memory_cpu import scan_student, scan_student_back
+from deepirt.ops.simd import LANES, kernel, load, matrix, sigmoid, splat, store, tanh, total, vectors
+
+
+@kernel
+def _blocks(count: int, part: int, parts: int) -> list[tuple[int, int]]:
+    start, end = count * part // parts, count * (part + 1) // parts
+    return [(at, min(at + DEPTH, end)) for at in range(start, end, DEPTH)]
+
+
+@kernel
+def _project(
+    table: ndarray, bags: Any, layer: ndarray, panels: ndarray, x: ndarray, y: ndarray
+) -> None:
+    tag, share, offsets = bags
+    for b in range(len(x)):
+        for j in range(0, table.shape[1], LANES):
+            embedded = splat(0)
+            for at in range(offsets[b], offsets[b + 1]):
+                embedded += share[at] * load(table, tag[at], j)
+            store(x, b, j, embedded)
+        for j in range(0, y.shape[1], LANES):
+            store(y, b, j, load(layer, len(layer) - 1, j))
+    add_product(y, x[:, : table.shape[1]], panels)
+
+
+@kernel
+def _project_back(
+    x: ndarray, d_y: ndarray, transposed: ndarray, d_layer: ndarray, d_x: ndarray
+) -> None:
+    bias = len(d_layer) - 1
+    for j in range(0, d_layer.shape[1], LANES):
+        summed = load(d_layer, bias, j)
+        for b in range(len(d_y)):
+            summed += load(d_y, b, j)
+        store(d_layer, bias, j, summed)
+    add_product(d_layer[:bias], x[:, :bias].T, pack(d_y))
+    d_x[:] = 0
+    add_product(d_x, d_y[:, : d_layer.shape[1]], transposed)
+
+
+@parallel
+def make_tables(
+    part: int,
+    parts: int,
+    keys: ndarray,
+    key_tag: ndarray,
+    key_share: ndarray,
+    key_offsets: ndarray,
+    key_layer: ndarray,
+    key_x: ndarray,
+    asked: ndarray,
+    values: ndarray,
+    value_tag: ndarray,
+    value_share: ndarray,
+    value_offsets: ndarray,
+    value_layer: ndarray,
+    value_x: ndarray,
+    gates: ndarray,
+    slots: int,
+) -> None:
+    panels = pack(key_layer[:-1])
+    for start, stop in _blocks(len(asked), part, parts):
+        bags = key_tag, key_share, key_offsets[start:]
+        _project(keys, bags, key_layer, panels, key_x[start:stop], asked[start:stop])
+        for q in range(start, stop):
+            top, summed = asked[q, 0], np.float32(0)
+            for i in range(slots):
+                top = max(top, asked[q, i])
+            for i in range(slots):
+                asked[q, i] = np.exp(asked[q, i] - top)
+                summed += asked[q, i]
+            for i in range(slots):
+                asked[q, i] /= summed  # equation 4
+    panels, half = pack(value_layer[:-1]), gates.shape[1] // 2
+    for start, stop in _blocks(len(gates), part, parts):
+        bags = value_tag, value_share, value_offsets[start:]
+        _project(values, bags, value_layer, panels, value_x[start:stop], gates[start:stop])
+        for x in range(start, stop):
+            for j in range(0, half, LANES):
+                store(gates, x, j, sigmoid(load(gates, x, j)))  # equation 8
+                store(gates, x, half + j, tanh(load(gates, x, half + j)))  # equation 9
+
+
+@parallel
+def follow_students(
+    part: int,
+    parts: int,
+    asked: ndarray,
+    gates: ndarray,
+    first: ndarray,
+    head: ndarray,
+    question: ndarray,
+    answer: ndarray,
+    correct: ndarray,
+    offsets: ndarray,
+    form: ndarray,
+    all_d_asked: ndarray,
+    all_d_gates: ndarray,
+    all_d_first: ndarray,
+    all_d_head: ndarray,
+    losses: ndarray,
+) -> None:
+    """`head` is W_f's rows for the read vector, then the readout, then a row led by its bias.
+
+    The logit is scale × u − hardness × tanh(difficulty), where u is the readout, or its tanh if
+    `squash` is 1. `form` holds those three.
+    """
+    (slots, wide), (width, features) = first.shape, (len(head) - 2, head.shape[1])
+    scale, squash, hardness = form
+    d_asked, d_gates = all_d_asked[part, : len(asked)], all_d_gates[part, : len(gates)]
+    d_first, d_head = all_d_first[part], all_d_head[part]
+    d_asked[:], d_gates[:] = 0, 0
+    halves, d_halves = gates.reshape(-1, wide), d_gates.reshape(-1, wide)
+    tables, d_tables = (asked, halves, halves[1:]), (d_asked, d_halves, d_halves[1:])
+    panels, transposed = pack(head[:width]), pack(np.ascontiguousarray(head[:width].T))
+
+    longest = (offsets[1:] - offsets[:-1]).max()
+    history, reads, f = vectors((longest + 1) * slots), matrix(longest, wide), matrix(longest, features)
+    last, d_last, step = np.empty_like(first), np.zeros_like(first), np.zeros((3, longest), np.float32)
+    loss, mean = 0.0, np.float32(1 / len(question))
+    for s in own_students(offsets, part, parts):
+        own = slice(offsets[s], offsets[s + 1])
+        q, x, steps = question[own], 2 * answer[own], offsets[s + 1] - offsets[s]
+        scan_student(tables, first, q, x, reads, last, history)
+        for t in range(steps):
+            for j in range(0, features, LANES):
+                store(f, t, j, load(asked, q[t], slots + 1 + j))
+        add_product(f[:steps], reads[:steps, :width], panels)
+        for t in range(steps):
+            unit = splat(0)
+            for j in range(0, features, LANES):
+                feature = tanh(load(f, t, j))  # equation 6
+                store(f, t, j, feature)
+                unit += feature * load(head, width, j)
+            step[0, t], step[1, t] = total(unit) + head[-1, 0], asked[q[t], slots]
+            step[2, t] = 2 * correct[offsets[s] + t] - 1
+        for t in range(0, steps, LANES):  # from here, step holds d_unit, d_difficulty, likelihood
+            unit, beta, sign = load(step, 0, t), tanh(load(step, 1, t)), load(step, 2, t)
+            theta = tanh(unit) if squash else unit  # equations 12 and 13
+            likelihood = sigmoid(sign * (scale * theta - hardness * beta))  # equation 14
+            d_logit = sign * (likelihood - 1) * mean
+            store(step, 0, t, d_logit * scale * (1 - squash * theta * theta))
+            store(step, 1, t, d_logit * hardness * (beta * beta - 1))
+            store(step, 2, t, likelihood)
+        for t in range(steps):
+            loss -= np.log(step[2, t])  # equation 15
+            d_head[-1, 0] += step[0, t]
+            d_asked[q[t], slots] += step[1, t]
+        for j in range(0, features, LANES):
+            readout, d_readout, at = load(head, width, j), load(d_head, width, j), slots + 1 + j
+            for t in range(steps):
+                feature = load(f, t, j)
+                d_readout += step[0, t] * feature
+                d_feature = step[0, t] * readout * (1 - feature * feature)
+                store(f, t, j, d_feature)
+                store(d_asked, q[t], at, load(d_asked, q[t], at) + d_feature)
+            store(d_head, width, j, d_readout)
+        add_product(d_head[:width], reads[:steps, :width].T, pack(f[:steps]))
+        reads[:steps] = 0  # from here, their gradient
+        add_product(reads[:steps], f[:steps, :features], transposed)
+        scan_student_back(tables, first, q, x, reads, d_last, d_tables, d_first, history)
+    losses[part] = loss * mean
+
+
+@parallel
+def tables_back(
+    part: int,
+    parts: int,
+    key_layer: ndarray,
+    key_x: ndarray,
+    asked: ndarray,
+    all_d_asked: ndarray,
+    all_d_key_layer: ndarray,
+    d_key_x: ndarray,
+    value_layer: ndarray,
+    value_x: ndarray,
+    gates: ndarray,
+    all_d_gates: ndarray,
+    all_d_value_layer: ndarray,
+    d_value_x: ndarray,
+    slots: int,
+) -> None:
+    transposed, d_asked = pack(np.ascontiguousarray(key_layer[:-1].T)), all_d_asked[0]
+    for start, stop in _blocks(len(asked), part, parts):
+        for q in range(start, stop):
+            for other in range(1, parts):
+                for j in range(0, asked.shape[1], LANES):
+                    store(d_asked, q, j, load(d_asked, q, j) + load(all_d_asked[other], q, j))
+            expected = np.float32(0)
+            for i in range(slots):
+                expected += asked[q, i] * d_asked[q, i]
+            for i in range(slots):
+                d_asked[q, i] = asked[q, i] * (d_asked[q, i] - expected)
+        own = slice(start, stop)
+        _project_back(key_x[own], d_asked[own], transposed, all_d_key_layer[part], d_key_x[own])
+    all_d_key_layer[part, -1, :slots] = 0  # attention has no bias
+
+    transposed, half = pack(np.ascontiguousarray(value_layer[:-1].T)), gates.shape[1] // 2
+    rows, d_gates = all_d_gates.shape[1], all_d_gates.reshape(-1, 2 * half)
+    for start, stop in _blocks(len(gates), part, parts):
+        for x in range(start, stop):
+            for j in range(0, 2 * half, LANES):
+                gate, d_gate = load(gates, x, j), load(d_gates, x, j)
+                for other in range(1, parts):
+                    d_gate += load(d_gates, other * rows + x, j)
+                store(d_gates, x, j, d_gate * (1 - gate) * (gate if j < half else 1 + gate))
+        own, d_layer = slice(start, stop), all_d_value_layer[part]
+        _project_back(value_x[own], d_gates[own], transposed, d_layer, d_value_x[own])

@@ -1,0 +1,54 @@
+"""The fused training step against autograd over the plain references, in float64."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from deepirt.data.batches import Sequences
+from deepirt.data.splits import Part
+from deepirt.inference.checks import random_log, random_model
+from deepirt.models.deep_irt import DeepIRT
+from deepirt.models.dkvmn import DKVMN
+from deepirt.ops import launch
+
+CASES = [
+    (DeepIRT, {"N": 1, "d": 7, "features": 3}),
+    (DeepIRT, {"N": 20, "d": 50}),
+    (DeepIRT, {"N": 5, "d_k": 9, "d_v": 33, "features": 16, "ability_tanh": False}),
+    (DKVMN, {"N": 17, "d": 16}),
+]
+
+
+def double(batch):
+    bags = {n: getattr(batch, n) for n in ("questions", "answers")}
+    bags = {name: bag._replace(share=bag.share.double()) for name, bag in bags.items()}
+    return batch._replace(correct=batch.correct.double(), **bags)
+
+
+@pytest.mark.parametrize(("cls", "arguments"), CASES)
+@pytest.mark.parametrize("tag", ["item", "both"])
+@pytest.mark.parametrize("work", [1, 10**12], ids=["parallel", "serial"])
+def test_loss_and_every_gradient(cls, arguments, tag, work, monkeypatch):
+    monkeypatch.setattr(launch, "WORK_PER_PART", work)
+    model = random_model(cls, tag, **arguments)
+    log, reference = random_log(model.vocabulary), copy.deepcopy(model).double()
+    data, fused = Sequences.of(log, model.vocabulary), model.fused()
+    expected = reference.loss(double(data.batch(Part.of(log))))
+    expected.backward()
+
+    fused.load()
+    fused.gradients(data.arrays(Part.of(log)[[3, 0]]))  # leaves its scratch dirty, and too small
+    loss, gradients = fused.gradients(data.arrays(Part.of(log)))
+    assert loss == pytest.approx(expected.item(), abs=1e-5)
+    for weight, gradient, rows in gradients:  # each weight becomes its own gradient
+        values = weight.detach().numpy()
+        values[:] = 0
+        values[slice(None) if rows is None else rows] = gradient[:, : values.shape[1]]
+        assert np.square(values).sum() == pytest.approx(np.square(gradient).sum(), rel=1e-4)
+    fused.store()
+    for found, (name, want) in zip(model.parameters(), reference.named_parameters(), strict=True):
+        np.testing.assert_allclose(found.detach(), want.grad, atol=2e-6, err_msg=name)
+    squares = sum(weight.square().sum() for weight in fused.parameters())
+    assert torch.isclose(squares, sum(weight.square().sum() for weight in model.parameters()))
