@@ -7,6 +7,7 @@ defaults:
   - logger: wandb
   - experiment: null
   - hydra: deepirt
+  - override hydra/sweeper: study
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -15,6 +16,7 @@ patience: 10        # epochs without a lower validation loss before training sto
 refit: false        # then train afresh on all training students, for the best number of epochs
 refit_epochs: null  # skip validation, and train on all training students for this many
 score_test: true
+threads: null       # null uses every core, or in a parallel sweep, an equal share
 
 data:
   split: student      # or time

@@ -1,4 +1,4 @@
 _target_: deepirt.models.dkt.DKT
 name: dkt
 d: 100  # hidden units
-dropout: 0.5
+dropout: 0.75

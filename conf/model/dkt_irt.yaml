@@ -3,4 +3,4 @@ name: dkt_irt
 d: 100  # hidden units
 features: 50
 ability_tanh: true
-dropout: 0.5
+dropout: 0.75

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from deepirt.errors import DeepIRTError
@@ -36,6 +37,17 @@ def _inspect(args: argparse.Namespace) -> None:
     print(summary.describe(log))
 
 
+def _compare(args: argparse.Namespace) -> None:
+    from deepirt.experiments.compare import compare
+
+    groups, tables = compare(args.runs, args.output)
+    print(tables["scores"].to_string(index=False), f"Wrote {args.output / 'report.html'}", sep="\n")
+    if args.wandb:
+        from deepirt.experiments.wandb_report import publish
+
+        print(publish(groups, tables["scores"], args.output))
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("deepirt", description="Fast, explainable knowledge tracing.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -51,6 +63,10 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     command(_inspect, "show what a file holds, and how it is read", "FILE")
+    sub = command(_compare, "compare sweeps and runs: a page, with CSV, Markdown and LaTeX tables")
+    sub.add_argument("runs", nargs="+", type=Path, metavar="SWEEP_OR_RUN")
+    sub.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    sub.add_argument("--wandb", action="store_true", help="also publish a W&B report")
     return parser
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,3 +42,9 @@ def write_json(path: Path, value: Any) -> None:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def prepend(path: Path, start: bytes) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as new, path.open("rb") as old:
+        new.write(start)
+        shutil.copyfileobj(old, new)

@@ -2,8 +2,11 @@
 
 import os
 import shlex
+import signal
 import sys
-from contextlib import suppress
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,35 +15,44 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from deepirt import config
+from deepirt import config, files
+from deepirt.errors import DeepIRTError
 
 
 def train(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then lets errors through, to be shortened
-    sys.argv[1:] = map(config.as_typed, arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Hydra wants its overrides side by side, so a -m among them moves to the front.
+    ordered = sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
+    sys.argv[1:] = map(config.as_typed, ordered)
     with config.short_errors():
         hydra.main(str(config.CONF), "train", version_base="1.3")(task)()
 
 
-def task(settings: DictConfig) -> Any:
-    from deepirt.data import source, summary
-    from deepirt.inference.scores import in_words
-    from deepirt.training import job
-
-    plain, about = config.plain(settings), HydraConfig.get()
-    folder = Path(about.runtime.output_dir)
+def task(settings: DictConfig) -> None:
+    about = HydraConfig.get()
+    plain, folder = config.plain(settings), Path(about.runtime.output_dir)
     if about.mode == RunMode.MULTIRUN:
-        return job.run(plain, folder).metrics
+        _in_sweep(plain, folder, about.job.name)
+        return
     try:
-        source.check(plain["data"])
-        print(summary.brief(source.load(plain["data"])), flush=True)
-        tracer = job.run(plain, folder)
-    except KeyboardInterrupt:
-        print(f"To resume: {again('hydra.run.dir', folder)}", file=sys.stderr)
-        raise
+        with resumable("hydra.run.dir", folder):
+            _alone(plain, folder)
     finally:
         with suppress(OSError):
             folder.rmdir()  # Hydra made it; it is empty if the job was refused
+
+
+def _alone(plain: dict[str, Any], folder: Path) -> None:
+    from deepirt.data import source, summary
+
+    source.check(plain["data"])
+    print(summary.brief(source.load(plain["data"])), flush=True)
+
+    from deepirt.inference.scores import in_words
+    from deepirt.training import job
+
+    tracer = job.run(plain, folder)
     metrics = tracer.metrics
     print(
         "{}: {parameters:,} parameters, {epochs} epochs in {fit_seconds:.1f} s, "
@@ -54,10 +66,38 @@ def task(settings: DictConfig) -> Any:
     print(f"Saved in {folder}")
 
 
-def again(key: str, folder: Path) -> str:
-    """The command that goes on with this run or sweep."""
-    kept = [argument for argument in sys.argv[1:] if not argument.startswith(f"{key}=")]
-    # Before any flag, because Hydra wants its overrides side by side.
-    at = next((n for n, argument in enumerate(kept) if "=" in argument), len(kept))
-    kept.insert(at, config.as_typed(f"{key}={folder}"))
-    return shlex.join(["deepirt", "train", *kept])
+def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:
+    """A failure is left in the job's directory, and the sweep goes on."""
+    from deepirt.experiments.jobs import ERROR
+    from deepirt.inference.scores import in_words
+    from deepirt.training import job
+
+    plain["trainer"]["enable_progress_bar"] = False
+    try:
+        metrics = job.run(plain, folder).metrics
+    except Exception as error:
+        expected = isinstance(error, DeepIRTError)
+        cause = " ".join((str(error) if expected else repr(error)).split())
+        files.write(folder / ERROR, f"{cause}\n{'' if expected else traceback.format_exc()}")
+        print(f"{label}: failed. {cause}", flush=True)
+    else:
+        part = "test" if "test" in metrics else "val"
+        print(
+            f"{label}: {part} {in_words(metrics[part]) if part in metrics else 'none'}", flush=True
+        )
+
+
+@contextmanager
+def resumable(key: str, folder: Path) -> Iterator[None]:
+    """If interrupted, prints the command that goes on."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        kept = [argument for argument in sys.argv[1:] if not argument.startswith(f"{key}=")]
+        at = next((n for n, argument in enumerate(kept) if "=" in argument), len(kept))
+        kept.insert(at, config.as_typed(f"{key}={folder}"))
+        start = (
+            ["python", sys.argv[0]] if sys.argv[0].endswith("train.py") else ["deepirt", "train"]
+        )
+        print(f"\nTo resume: {shlex.join(start + kept)}", file=sys.stderr)
+        raise

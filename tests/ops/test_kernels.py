@@ -1,6 +1,5 @@
 """Each fused kernel against its plain reference, which runs in float64."""
 
-
 import numpy as np
 import pytest
 import torch

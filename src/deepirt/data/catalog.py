@@ -119,14 +119,18 @@ CATALOG = {
     ),
     "synthetic": Entry(lambda: _paper("synthetic/synthetic"), "Piech et al. 2015" + _ZHANG),
     "fsai": Entry(
-        lambda: _with_skills("fsaif1tof3/fsaif1tof3", "fsaif1tof3/conceptname_question_id.csv", ","),
+        lambda: _with_skills(
+            "fsaif1tof3/fsaif1tof3", "fsaif1tof3/conceptname_question_id.csv", ","
+        ),
         "Find Solution AI, prepared by Yeung 2019",
     ),
     "assist2009": Entry(_assist2009, _ASSISTMENTS + ", prepared by Ghosh et al. 2020"),
     "gervet_assist09": Entry(
         lambda: _gervet("assistments09"), _ASSISTMENTS + ", prepared by Gervet et al. 2020"
     ),
-    "gervet_statics": Entry(lambda: _gervet("statics"), _STATICS + ", prepared by Gervet et al. 2020"),
+    "gervet_statics": Entry(
+        lambda: _gervet("statics"), _STATICS + ", prepared by Gervet et al. 2020"
+    ),
 }
 
 

@@ -57,7 +57,9 @@ class Committee:
         return [None] * len(self.models)
 
     @torch.inference_mode()
-    def advance(self, data: Sequence[Sequences], part: Part, states: States) -> tuple[Outputs, States]:
+    def advance(
+        self, data: Sequence[Sequences], part: Part, states: States
+    ) -> tuple[Outputs, States]:
         """All of a part's steps as one batch."""
         members = zip(self.models, data, states, strict=True)
         predictions = [model(answers.batch(part), state) for model, answers, state in members]

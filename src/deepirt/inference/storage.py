@@ -25,7 +25,9 @@ def serialize(committee: Committee) -> tuple[list[dict[str, Any]], bytes]:
             "class": class_name(type(model)),
             "arguments": model.arguments,
             "weight": weight,
-            "vocabulary": {name: vars(model.vocabulary)[name] for name in Vocabulary.__match_args__},
+            "vocabulary": {
+                name: vars(model.vocabulary)[name] for name in Vocabulary.__match_args__
+            },
         }
         for model, weight in zip(committee.models, committee.weights, strict=True)
     ]
@@ -75,9 +77,19 @@ def load(folder: Path) -> tuple[Committee, dict[str, Any]]:
         return Committee(models, [float(member["weight"]) for member in members]), about
     except DeepIRTError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
         cause = f"{type(error).__name__}: {str(error).splitlines()[0][:120]}"
-        raise DeepIRTError(f"{folder} is damaged ({cause}). Copy it again, or train again.") from error
+        raise DeepIRTError(
+            f"{folder} is damaged ({cause}). Copy it again, or train again."
+        ) from error
 
 
 def _vocabulary(item_skills: dict[str, list[str]], **rest: Any) -> Vocabulary:

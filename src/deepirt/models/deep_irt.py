@@ -21,5 +21,8 @@ class DeepIRT(Composed):
     ) -> None:
         check_sizes(N=N, d=d, d_k=d_k, d_v=d_v, features=features)
         d_k, d_v = d_k or d, d_v or d
-        memory, head = Memory(vocabulary.size, N, d_k, d_v), IrtHead(d_v, d_k, features, ability_tanh)
+        memory, head = (
+            Memory(vocabulary.size, N, d_k, d_v),
+            IrtHead(d_v, d_k, features, ability_tanh),
+        )
         super().__init__(vocabulary, d_k, memory, head, dropout)

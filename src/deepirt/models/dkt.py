@@ -12,7 +12,7 @@ class DKT(Composed):
         vocabulary: Vocabulary,
         *,
         d: int = 100,
-        dropout: float = 0.5,
+        dropout: float = 0.75,
     ) -> None:
         check_sizes(d=d)
         super().__init__(vocabulary, d + 1, Lstm(vocabulary.size, d), TagHead(), dropout)

@@ -14,7 +14,7 @@ class DKTIRT(Composed):
         d: int = 100,
         features: int = 50,
         ability_tanh: bool = True,
-        dropout: float = 0.5,
+        dropout: float = 0.75,
     ) -> None:
         check_sizes(d=d, features=features)
         head = IrtHead(d, d, features, ability_tanh)

@@ -19,7 +19,18 @@ from numpy import ndarray
 from deepirt.ops.launch import own_students, parallel
 from deepirt.ops.matmul import DEPTH, add_product, pack
 from deepirt.ops.memory_cpu import scan_student, scan_student_back
-from deepirt.ops.simd import LANES, kernel, load, matrix, sigmoid, splat, store, tanh, total, vectors
+from deepirt.ops.simd import (
+    LANES,
+    kernel,
+    load,
+    matrix,
+    sigmoid,
+    splat,
+    store,
+    tanh,
+    total,
+    vectors,
+)
 
 
 @kernel
@@ -136,8 +147,16 @@ def follow_students(
     panels, transposed = pack(head[:width]), pack(np.ascontiguousarray(head[:width].T))
 
     longest = (offsets[1:] - offsets[:-1]).max()
-    history, reads, f = vectors((longest + 1) * slots), matrix(longest, wide), matrix(longest, features)
-    last, d_last, step = np.empty_like(first), np.zeros_like(first), np.zeros((3, longest), np.float32)
+    history, reads, f = (
+        vectors((longest + 1) * slots),
+        matrix(longest, wide),
+        matrix(longest, features),
+    )
+    last, d_last, step = (
+        np.empty_like(first),
+        np.zeros_like(first),
+        np.zeros((3, longest), np.float32),
+    )
     loss, mean = 0.0, np.float32(1 / len(question))
     for s in own_students(offsets, part, parts):
         own = slice(offsets[s], offsets[s + 1])

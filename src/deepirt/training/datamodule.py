@@ -55,4 +55,6 @@ class AnswersModule(pl.LightningDataModule):
 
     def val_dataloader(self) -> Any:
         chunks = self.task.val.chunks(STEPS, STUDENTS) if self.task.val else []
-        return Batches(len(chunks), lambda: ((self.task.data.batch(c), c.counted()) for c in chunks))
+        return Batches(
+            len(chunks), lambda: ((self.task.data.batch(c), c.counted()) for c in chunks)
+        )

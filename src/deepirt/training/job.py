@@ -2,8 +2,8 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +53,9 @@ def check(config: dict[str, Any], log: Log | None = None) -> tuple[Log, Split, M
     check_count("seed", config["seed"], 0, 2**63 - 1)
     check_count("patience", config["patience"])
     check_choice("refit", config["refit"], [True, False])
-    if config["refit_epochs"] is not None:
-        check_count("refit_epochs", config["refit_epochs"])
+    for name in "refit_epochs", "threads":
+        if config[name] is not None:
+            check_count(name, config[name])
     source.check(config["data"])
     journal.check(config["logger"])
     log = source.load(config["data"]) if log is None else log
@@ -67,11 +68,28 @@ def check(config: dict[str, Any], log: Log | None = None) -> tuple[Log, Split, M
     return log, parts, model
 
 
+@contextmanager
+def _own_torch(threads: int | None) -> Iterator[None]:
+    """Leaves the caller's random numbers and threads as they were. The kernels follow torch's."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def run(config: dict[str, Any], folder: Path | None = None, log: Log | None = None) -> Tracer:
     """Trains, or finishes the run that `folder` holds. Without a folder, nothing is written."""
     log, parts, model = check(config, log)
+    logger = config["logger"]
+    if logger.get("group", "") is None:
+        config = config | {
+            "logger": logger | {"group": f"{config['data']['name']} {config['model']['name']}"}
+        }
     data = source.record(log, parts, config["data"])
-    with run_folder.locked(folder) if folder else nullcontext(), torch.random.fork_rng(devices=[]):
+    with run_folder.locked(folder) if folder else nullcontext(), _own_torch(config["threads"]):
         if folder:
             run_folder.begin(folder, config, data, log, parts)
             if (folder / "metrics.json").exists():

@@ -59,7 +59,9 @@ class TracingModule(pl.LightningModule):
             optimizer.max_norm = math.inf
             self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
         if isinstance(batch, Batch):
             return batch.to(device)
         return batch if isinstance(batch, list) else (batch[0].to(device), batch[1])

@@ -19,7 +19,7 @@ from deepirt.errors import DeepIRTError
 from deepirt.inference.scores import sigmoid
 
 PREDICTIONS = "predictions.parquet"
-_NO_EFFECT = ("logger.", "trainer.enable_progress_bar", "sweep.")
+_NO_EFFECT = ("logger.", "trainer.enable_progress_bar", "threads")
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -30,11 +30,16 @@ def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def effective(config: dict[str, Any]) -> dict[str, Any]:
+    """The settings that bear on a result, by their dotted names."""
+    return {name: x for name, x in flatten(config).items() if not name.startswith(_NO_EFFECT)}
+
+
 def first_difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
-    """The first setting that changed and that could change a result, in words."""
-    old, new = flatten(before), flatten(now)
+    """The first such setting that changed, in words."""
+    old, new = effective(before), effective(now)
     for name in {**old, **new}:
-        if old.get(name) != new.get(name) and not name.startswith(_NO_EFFECT):
+        if old.get(name) != new.get(name):
             return f"{name} was {old.get(name)!r}, and is now {new.get(name)!r}"
     return None
 
@@ -54,7 +59,9 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def begin(folder: Path, config: dict[str, Any], data: dict[str, Any], log: Log, parts: Split) -> None:
+def begin(
+    folder: Path, config: dict[str, Any], data: dict[str, Any], log: Log, parts: Split
+) -> None:
     """Writes what is known before training, unless the folder holds some other run."""
     mend = "Choose another directory, or delete this one."
     if (folder / "data.json").exists():
@@ -95,5 +102,10 @@ def write_predictions(folder: Path, log: Log, scored: dict[str, tuple[Part, np.n
                 answers, own, logit = chunk.answers(), logit[: chunk.size], logit[chunk.size :]
                 student = log.student_of(answers)
                 step = answers - log.offsets[student]
-                row = [pa.repeat(name, len(own)), students.take(student), step, log.correct[answers]]
+                row = [
+                    pa.repeat(name, len(own)),
+                    students.take(student),
+                    step,
+                    log.correct[answers],
+                ]
                 writer.write(pa.table([*row, own, sigmoid(own).astype("f4")], schema=schema))

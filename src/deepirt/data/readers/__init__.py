@@ -83,7 +83,14 @@ def _existing(source: Any) -> Path:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as e:
+    except (
+        OSError,
+        EOFError,
+        UnicodeError,
+        zlib.error,
+        zipfile.BadZipFile,
+        pa.ArrowException,
+    ) as e:
         cause = str(getattr(e, "strerror", None) or e).splitlines()[0][:120]
         raise DeepIRTError(
             f"Cannot read {path}: {cause}. If it is damaged or cut short, export it again."

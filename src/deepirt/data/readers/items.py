@@ -70,7 +70,9 @@ def table_items(table: Table, separator: str | None) -> Items:
     if "item" not in chosen and key(table.names[0]) in ("", "unnamed0"):
         chosen["item"] = 0  # pandas saves the index under no name
     if "item" not in chosen:
-        raise DeepIRTError(f"{table.source} has no column for the item. Give one the header 'item'.")
+        raise DeepIRTError(
+            f"{table.source} has no column for the item. Give one the header 'item'."
+        )
     loaded = table.load(range(len(table.names)), ())
     cells = {at: [column.labels[code] for code in column.codes] for at, column in loaded.items()}
     ids, items = cells[chosen["item"]], Items(table.source)

@@ -88,7 +88,9 @@ def line_rows(source: Source, name: str, options: Options) -> Rows:
         if name == "pykt" and part != "correct" and "NA" in own:
             if set(own) == {"NA"} or part in ("time", "duration"):
                 continue
-            own = [separator * (n - 1) if t == "NA" else t for t, n in zip(own, lengths, strict=True)]
+            own = [
+                separator * (n - 1) if t == "NA" else t for t, n in zip(own, lengths, strict=True)
+            ]
         lists = correct if part == "correct" else Lists.of(own, separator)
         if (differs := lists.lengths != lengths).any():
             n = int(differs.argmax())
@@ -141,11 +143,15 @@ def sequence_rows(table: Table, options: Options) -> Rows:
     rows = _rows(columns, report, _place(lengths, table.place), options)
     rows.order_is_answer = repeat is not None
     rows.drop(rows.columns["correct"].where(lambda text: text == "-1"), "padding")
-    rows.drop(rows.columns.pop("selected").where(lambda t: t == "-1"), "history from another window")
+    rows.drop(
+        rows.columns.pop("selected").where(lambda t: t == "-1"), "history from another window"
+    )
     return rows
 
 
-def _place(lengths: Sequence[int] | ndarray, of_record: Callable[[int], str]) -> Callable[[int], str]:
+def _place(
+    lengths: Sequence[int] | ndarray, of_record: Callable[[int], str]
+) -> Callable[[int], str]:
     def place(row: int) -> str:
         offsets = offsets_of(lengths)
         record = int(np.searchsorted(offsets, row, side="right")) - 1

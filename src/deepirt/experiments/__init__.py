@@ -1,0 +1,1 @@
+"""Sweeps, folds, the paper's protocol and comparisons."""

@@ -1,0 +1,101 @@
+"""Hydra's side of a sweep: from overrides to plans, and from jobs to a launcher."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, QuotedString
+from hydra.core.plugins import Plugins
+from joblib import cpu_count, effective_n_jobs
+
+from deepirt import config
+from deepirt.errors import DeepIRTError, check_count
+from deepirt.experiments import sweep
+from deepirt.experiments.jobs import Job, Runner
+from deepirt.experiments.plan import Range, Settings, bare, make_plans, role
+from deepirt.hydra_app import resumable
+
+CLUSTER_WIDTH = 8  # trials proposed at once, where a scheduler decides how many jobs run
+
+
+class Multirun:
+    def __init__(self, context: Any, task: Any, master: Any) -> None:
+        self.context, self.master = context, master
+        self.launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=context, task_function=task, config=master
+        )
+        self.folder, self.launched = Path(master.hydra.sweep.dir), 0
+        self.fixed: list[str] = []
+        self._composed: dict[str, Any] = {}
+        # Jobs that share this machine's cores at one time, or 0 on a cluster.
+        kind, self.sharing = master.hydra.launcher._target_, 1
+        if kind.endswith("JoblibLauncher"):
+            self.sharing = effective_n_jobs(master.hydra.launcher.n_jobs)
+        elif kind.endswith(("LocalLauncher", "SlurmLauncher")):
+            self.sharing = cpu_count() if kind.endswith("LocalLauncher") else 0
+        self.starts_all = kind.endswith("LocalLauncher")  # it has no limit of its own
+
+    def run(self, arguments: list[str], params: Any, width: int | None, **budget: Any) -> None:
+        parser = OverridesParser.create(self.context.config_loader)
+        typed = {bare(o.get_key_element()): o for o in parser.parse_overrides(arguments)}
+        preset = parser.parse_overrides([f"{k}={v}" for k, v in (params or {}).items()])
+        optional = {
+            o.get_key_element(): o for o in preset if bare(o.get_key_element()) not in typed
+        }
+        overrides = [*optional.values(), *typed.values()]
+        axes = {o.get_key_element(): _axis(o) for o in overrides if o.is_sweep_override()}
+        self.fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
+        width = width or self.sharing or CLUSTER_WIDTH
+        check_count("hydra.sweeper.width", width)
+        plans = make_plans(axes, set(optional), typed.keys() - set(map(bare, axes)), self.compose)
+        with resumable("hydra.sweep.dir", self.folder):
+            runner = Runner(self.folder, self.launch, width)
+            sweep.run(plans, self.compose, runner, sweep.Budget(**budget))
+
+    def compose(self, settings: Settings) -> dict[str, Any]:
+        if (key := json.dumps(settings)) not in self._composed:
+            overrides = self.fixed + config.as_overrides(settings)
+            with config.short_errors():
+                composed = self.context.config_loader.load_sweep_config(self.master, overrides)
+            self._composed[key] = config.plain(composed)
+        return self._composed[key]
+
+    def launch(self, jobs: Sequence[Job]) -> None:
+        size = self.sharing if self.starts_all else len(jobs)
+        for at in range(0, len(jobs), size):
+            batch = [self._overrides(job) for job in jobs[at : at + size]]
+            self.launcher.launch(batch, initial_job_idx=self.launched)
+            self.launched += len(batch)
+
+    def _overrides(self, job: Job) -> list[str]:
+        label = " ".join(f"{bare(key)}={value}" for key, value in job.varied.items())
+        extra: Settings = {"hydra.sweep.subdir": job.folder.relative_to(self.folder).as_posix()}
+        extra["hydra.job.name"] = label or job.plan.name
+        if self.sharing > 1 and job.plan.config["threads"] is None:
+            extra["threads"] = max(1, cpu_count() // self.sharing)
+        names = {"group": f"{job.plan.name} ({self.folder.name})", "job_type": f"trial {job.trial}"}
+        for key, name in (names | {"name": label or job.plan.name}).items():
+            if job.plan.config["logger"].get(key, "") is None:
+                extra[f"logger.{key}"] = name
+        return self.fixed + config.as_overrides(job.varied | job.forced | extra)
+
+
+def _axis(override: Override) -> list[Any] | Range:
+    found: Any = override.value()
+    key, log = override.get_key_element(), "log" in getattr(found, "tags", ())
+    if override.is_interval_sweep():
+        whole = isinstance(found.start, int) and isinstance(found.end, int)
+        axis = Range(found.start, found.end, None, log, whole)
+    else:
+        values = [v.text if isinstance(v, QuotedString) else v for v in override.sweep_iterator()]
+        if not values:
+            raise DeepIRTError(f"{override.input_line} holds no value. Widen it.")
+        if not override.is_range_sweep() or role(key) != "choice":
+            return list({json.dumps(value): value for value in values}.values())
+        step, whole = abs(found.step), isinstance(values[0], int)
+        axis = Range(min(values), max(values), None if log else step, log, whole)
+    if axis.low > axis.high or (log and axis.low <= 0):
+        raise DeepIRTError(f"{override.input_line} must rise, and on a log scale start above 0.")
+    return axis
