@@ -106,8 +106,8 @@ def compare(title: str, cases: dict[str, list[str]]) -> None:
         row("geometric mean", "", "", geometric_mean(ratios), "", "")
 
 
-def table3(model: str, *more: str) -> dict[str, list[str]]:
-    return {name: [f"experiment=table3/{name}_{model}", *more] for name in PAPER_SETS}
+def table3(model: str) -> dict[str, list[str]]:
+    return {name: [f"experiment=table3/{name}_{model}", "data.window=200"] for name in PAPER_SETS}
 
 
 def main(chosen: list[str]) -> None:

@@ -6,5 +6,6 @@ defaults:
   - override /model: dkt
 
 refit: true
+patience: 5
 model:
   d: 100

@@ -9,3 +9,6 @@ refit: true
 model:
   N: 5
   d: 50
+  ability_tanh: false  # as in the authors' code; also the lower validation loss
+data:
+  window: 50  # as in the authors' code; also the lower validation loss

@@ -9,3 +9,5 @@ refit: true
 model:
   N: 10
   d: 100
+data:
+  window: 50  # as in the authors' code; also the lower validation loss

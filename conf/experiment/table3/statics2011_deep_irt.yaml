@@ -9,3 +9,4 @@ refit: true
 model:
   N: 5
   d: 100
+  ability_tanh: false  # as in the authors' code; also the lower validation loss

@@ -9,3 +9,4 @@ refit: true
 model:
   N: 20
   d: 50
+  ability_tanh: false  # as in the authors' code; also the lower validation loss
