@@ -61,6 +61,8 @@ def _alone(plain: dict[str, Any], folder: Path) -> None:
     for part in "val", "test":
         if part in metrics:
             print(f"{part:<5} {in_words(metrics[part])}")
+    if metrics.get("at_bound"):
+        print(f"{len(metrics['at_bound'])} skills have a parameter at a bound: see metrics.json.")
     if "caveat" in metrics:
         print(f"Note: {metrics['caveat']}")
     print(f"Saved in {folder}")

@@ -25,6 +25,10 @@ class Trial:
     @property
     def state(self) -> str:
         failed = any(job.metrics is None for job in self.jobs)
+        if not failed and any(
+            job.metrics and job.metrics.get("converged") is False for job in self.jobs
+        ):
+            return "unconverged"
         return "failed" if failed else "pruned" if self.pruned else "complete"
 
     def mean(self, *path: str) -> Any:
@@ -131,7 +135,7 @@ class Search:
         elif trial.state == "pruned":
             self.study.tell(live, state=TrialState.PRUNED)
         else:
-            live.set_user_attr("error", next(job.error for job in trial.jobs if job.error))
+            live.set_user_attr("error", next((j.error for j in trial.jobs if j.error), trial.state))
             self.study.tell(live, state=TrialState.FAIL)
 
     def _mend(self, failed: FrozenTrial, trial: Trial) -> None:

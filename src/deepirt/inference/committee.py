@@ -15,6 +15,7 @@ from deepirt.models.contract import Model, Prediction, State
 
 # A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
 STEPS, STUDENTS = 16_384, 512
+STATE = 1 << 21  # numbers in the states of one batch
 PAIRS = 32_768  # students × questions asked at once
 States = list[State | None]  # one for each model
 
@@ -23,6 +24,7 @@ class Outputs(NamedTuple):
     logit: ndarray
     ability: ndarray | None
     difficulty: ndarray | None
+    mastery: ndarray | None
 
     @staticmethod
     def of(prediction: Prediction) -> "Outputs":
@@ -53,6 +55,10 @@ class Committee:
     def encode(self, log: Log) -> list[Sequences]:
         return [Sequences.of(log, model.vocabulary) for model in self.models]
 
+    @property
+    def students_at_once(self) -> int:
+        return max(1, min(STUDENTS, STATE // sum(model.state_size() for model in self.models)))
+
     def fresh(self) -> States:
         return [None] * len(self.models)
 
@@ -67,7 +73,7 @@ class Committee:
 
     def stream(self, data: Sequence[Sequences], part: Part) -> Iterator[tuple[Part, Outputs]]:
         """The answers that count, a few students at a time, each with their whole history."""
-        for chunk in part.chunks(STEPS, STUDENTS):
+        for chunk in part.chunks(STEPS, self.students_at_once):
             outputs, counted = self.advance(data, chunk, self.fresh())[0], chunk.counted()
             yield chunk, outputs.map(lambda x: x[counted])  # noqa: B023
 

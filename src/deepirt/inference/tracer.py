@@ -72,6 +72,6 @@ class Tracer:
 
 
 def columns(outputs: Outputs) -> dict[str, Any]:
-    named = {"ability": outputs.ability, "difficulty": outputs.difficulty}
-    known = {name: x.astype(np.float64) for name, x in named.items() if x is not None}
+    named = list(outputs._asdict().items())[1:]
+    known = {name: x.astype(np.float64) for name, x in named if x is not None}
     return {"p_correct": scores.sigmoid(outputs.logit), **known}

@@ -23,6 +23,7 @@ class Prediction(NamedTuple):
     state: State  # after each student's last answer
     ability: Tensor | None = None  # [steps], on the logit scale
     difficulty: Tensor | None = None
+    mastery: Tensor | None = None  # BKT's chance that the skill is known
 
 
 class Model(nn.Module):
@@ -68,6 +69,10 @@ class Model(nn.Module):
         batch = Batch(steps, each, each, torch.zeros(len(each)), questions, questions)
         copies = state and tuple(part.repeat_interleave(size, 0) for part in state)
         return reshaped(self(batch, copies), students, size)
+
+    def state_size(self) -> int:
+        """Roughly how many numbers a student's state holds, where that limits a batch."""
+        return 1
 
     def fused(self) -> Any:
         """A way to this model's gradients that is faster than autograd, if it has one."""

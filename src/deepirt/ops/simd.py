@@ -166,6 +166,20 @@ def _two_to(context: Any, builder: Any, kinds: Any, shifted: Any) -> Any:
     return builder.bitcast(builder.shl(builder.bitcast(shifted, whole), whole(23)), _VECTOR)
 
 
+@_operation(Vector)
+def _exponent(context: Any, builder: Any, kinds: Any, x: Any) -> Any:
+    """floor(log2(x)), for a positive x."""
+    whole = ir.VectorType(_INT, LANES)
+    biased = builder.lshr(builder.bitcast(x, whole), whole(23))
+    return builder.sitofp(builder.sub(biased, whole(127)), _VECTOR)
+
+
+@_operation(Vector)
+def above(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
+    """1 in the lanes where left > right, and 0 in the others."""
+    return builder.uitofp(builder.fcmp_ordered(">", left, right), _VECTOR)
+
+
 def _arithmetic(symbol: Any, instruction: str) -> None:
     @_operation(Vector)
     def apply(context: Any, builder: Any, kinds: Any, *operands: Any) -> Any:
@@ -219,6 +233,16 @@ def sigmoid(x: Any) -> Any:
     z = (power - (shifted - 12583039.0)) * 0.6931471805599453  # |z| <= 0.35
     series = 1 + z * (1 + z * (1 / 2 + z * (1 / 6 + z * (1 / 24 + z * (1 / 120 + z * (1 / 720))))))
     return 1 / (1 + series * _two_to(shifted))
+
+
+@kernel
+def log(x: Any) -> Any:
+    """For x from 1e-37 to 1e37."""
+    n = _exponent(x * 1.4142135623730951)
+    m = x * _two_to(12583039.0 - n)  # x = m × 2 ** n, with m from 0.71 to 1.42
+    r = (m - 1) / (m + 1)
+    s = r * r
+    return 0.6931471805599453 * n + 2 * r * (1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s / 9))))
 
 
 @kernel

@@ -153,4 +153,7 @@ def _train(
         "fit_seconds": sum(outcome.seconds for outcome in outcomes),
         **outcomes[-1].details,
     }
-    return model, metrics | ({"caveat": log.caveat} if log.caveat else {}), scored
+    caveats = dict.fromkeys([log.caveat, *(outcome.caveat for outcome in outcomes)])
+    if caveat := " ".join(filter(None, caveats)):
+        metrics["caveat"] = caveat
+    return model, metrics, scored

@@ -1,0 +1,9 @@
+# Learning factors analysis: equation 2.
+_target_: deepirt.models.logistic.Logistic
+name: lfa
+per_tag: [attempts]
+log_counts: false
+student_sd: 1.0
+fit:
+  _target_: deepirt.training.convex.fit
+  l2: 1.0  # one over the prior variance of each weight
