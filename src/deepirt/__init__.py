@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deepirt.errors import DeepIRTError
 
 if TYPE_CHECKING:
-    from deepirt.api import check_model, dataset, fit, load, read
+    from deepirt.api import check_model, dataset, ensemble, fit, load, read, report
     from deepirt.data.batches import Batch
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model, Prediction
@@ -21,9 +21,11 @@ __all__ = [
     "Tracer",
     "check_model",
     "dataset",
+    "ensemble",
     "fit",
     "load",
     "read",
+    "report",
 ]
 _HOMES = {
     "Batch": "data.batches",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from deepirt.data.readers import Answers
+    from deepirt.explain.report import Report
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model
 
@@ -76,6 +77,32 @@ def load(run: str | PathLike[str]) -> Tracer:
     from deepirt.inference.tracer import Tracer
 
     return Tracer.load(run)
+
+
+def report(
+    tracer: Tracer | str | PathLike[str],
+    log: Answers | None = None,
+    students: Iterable[Any] | None = None,
+    skills: Iterable[Any] | None = None,
+    **options: Any,
+) -> Report:
+    """What `deepirt explain` writes: `.tables`, `.figures` and `.save(folder)`.
+
+    `log` defaults to the run's own. `students` fill the picker; `skills` narrow the pairs plot.
+    """
+    from deepirt.explain.report import Report
+
+    loaded = load(tracer) if isinstance(tracer, str | PathLike) else tracer
+    return Report(loaded, loaded.read(log, **options), students, skills)
+
+
+def ensemble(
+    runs: Sequence[Tracer | str | PathLike[str]], weights_from: Answers | None = None
+) -> Tracer:
+    """Tracers, runs or sweeps as one tracer. Weights are equal, or fitted on unseen students."""
+    from deepirt.experiments.ensemble import combine
+
+    return combine(runs, weights_from)
 
 
 def check_model(model: str | type[Model] | Model | Tracer, **arguments: Any) -> None:

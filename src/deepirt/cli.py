@@ -1,72 +1,59 @@
 """The command line. Each command imports what it needs, so `--help` is instant."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from deepirt import commands
 from deepirt.errors import DeepIRTError
 
-
-def _options(args: argparse.Namespace) -> dict[str, Any]:
-    """Reading options, spelled as in training: data.columns.student=..."""
-    import yaml
-
-    options: dict[str, Any] = {}
-    for setting in args.settings:
-        key, equals, text = setting.removeprefix("data.").partition("=")
-        if not equals:
-            raise DeepIRTError(f"Cannot read {setting!r}. Write data.key=value.")
-        if key.startswith("columns."):
-            column = False if text.lower() == "false" else text.strip("'")
-            options.setdefault("columns", {})[key.removeprefix("columns.")] = column
-        elif key == "right":
-            options[key] = [value.strip() for value in text.strip("[]").split(",")]
-        else:
-            options[key] = yaml.safe_load(text) if key in ("pass_mark", "day_first") else text
-    return options
-
-
-def _inspect(args: argparse.Namespace) -> None:
-    from deepirt.data import catalog, summary
-    from deepirt.data.readers import read_log
-
-    named = args.file in catalog.CATALOG
-    log = catalog.load(args.file) if named else read_log(args.file, **_options(args))
-    print(summary.describe(log))
-
-
-def _compare(args: argparse.Namespace) -> None:
-    from deepirt.experiments.compare import compare
-
-    groups, tables = compare(args.runs, args.output)
-    print(tables["scores"].to_string(index=False), f"Wrote {args.output / 'report.html'}", sep="\n")
-    if args.wandb:
-        from deepirt.experiments.wandb_report import publish
-
-        print(publish(groups, tables["scores"], args.output))
+_SETTING = re.compile(r"\+*((data|model|logger|trainer)(\.[\w.]+)?|seed|threads)=")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("deepirt", description="Fast, explainable knowledge tracing.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("train", help="train a model; -m runs a sweep (see: deepirt train --help)")
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
+    choices.add_parser("train", help="train a model, or with -m, a sweep")
 
-    def command(function: Any, help: str, *positionals: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(function.__name__.strip("_"), help=help, description=help)
+    def command(function: Any, *positionals: str, output: str = "") -> argparse.ArgumentParser:
+        summary = function.__doc__.splitlines()[0].rstrip(".").replace("%", "%%")
+        sub = choices.add_parser(
+            function.__name__, help=summary[0].lower() + summary[1:], description=function.__doc__
+        )
         sub.set_defaults(function=function)
         for name in positionals:
-            sub.add_argument(name.lower(), metavar=name)
-        if "FILE" in positionals:
-            sub.epilog = "Settings such as data.columns.student=NAME say how to read FILE."
+            count = "?" if name.startswith("[") else "+" if name.endswith("...") else None
+            name = name.strip("[].")
+            sub.add_argument(name.lower(), metavar=name, nargs=count)
+            if name == "FILE":
+                sub.epilog = "Settings such as data.columns.student=NAME say how to read FILE."
+        if output:
+            sub.add_argument("-o", "--output", type=Path, required=True, metavar=output)
         return sub
 
-    command(_inspect, "show what a file holds, and how it is read", "FILE")
-    sub = command(_compare, "compare sweeps and runs: a page, with CSV, Markdown and LaTeX tables")
-    sub.add_argument("runs", nargs="+", type=Path, metavar="SWEEP_OR_RUN")
-    sub.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    command(commands.inspect, "FILE")
+    sub = command(commands.evaluate, "RUN", "[FILE]")
+    sub.add_argument("--json", action="store_true", help="print the metrics as JSON")
+    command(commands.predict, "RUN", "FILE", output="OUT")
+    sub = command(commands.knowledge, "RUN", "[FILE]", output="OUT")
+    sub.add_argument("--students", nargs="+", metavar="ID")
+    sub.add_argument(
+        "--every-step", action="store_true", help="after each answer, not the last alone"
+    )
+    sub = command(commands.explain, "RUN", "[FILE]", output="DIR")
+    sub.add_argument("--students", nargs="+", metavar="ID", help="whom the picker offers")
+    sub.add_argument("--skills", nargs="+", metavar="SKILL", help="whose difficulties are compared")
+    sub.add_argument("--figures", nargs="+", default=(), choices=["png", "svg", "pdf"])
+    sub = command(commands.compare, "SWEEP_OR_RUN...", output="DIR")
     sub.add_argument("--wandb", action="store_true", help="also publish a W&B report")
+    sub = command(commands.ensemble, "SWEEP_OR_RUN...", output="DIR")
+    sub.add_argument(
+        "--weights-from", metavar="FILE", help="answers of students no member has seen"
+    )
+    command(commands.study, "[FILE]", output="DIR")
     return parser
 
 
@@ -78,9 +65,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
             train(arguments[1:])
         else:
-            settings = [a for a in arguments if a.startswith("data.") and "=" in a]
-            args = _parser().parse_args([a for a in arguments if a not in settings])
-            args.settings = settings
+            args = _parser().parse_args(
+                [a for a in arguments if not _SETTING.match(a)] or ["--help"]
+            )
+            args.settings = list(filter(_SETTING.match, arguments))
             args.function(args)
     except DeepIRTError as error:
         sys.exit(f"error: {error}")

@@ -70,15 +70,19 @@ def _paper(stem: str) -> Log:
     return with_test(*(read_log(file, format="three-line") for file in files))
 
 
+def _of_skills(stem: str, names: dict[str, str]) -> Log:
+    return replace(_rename(_paper(stem), lambda q: Question("", (q.item,))), skill_names=names)
+
+
 def _assist2009_paper() -> Log:
     stem = "assist2009_updated/assist2009_updated"
-    names = {tag: name for tag, name in _cells(f"DeepIRT/data/{stem}_skill_mapping.txt")}  # noqa: C416
-    return replace(_rename(_paper(stem), lambda q: Question("", (names[q.item],))), caveat=REPEATS)
+    names = {row[0]: row[1] for row in _cells(f"DeepIRT/data/{stem}_skill_mapping.txt")}
+    return replace(_of_skills(stem, names), caveat=REPEATS)
 
 
 def _assist2015() -> Log:
-    names = {tag: name for name, tag in _cells("DeepIRT/data/assist2015/assist2015_qname_qid")}
-    return _rename(_paper("assist2015/assist2015"), lambda q: Question("", (names[q.item],)))
+    rows = _cells("DeepIRT/data/assist2015/assist2015_qname_qid")
+    return _of_skills("assist2015/assist2015", {tag: name for name, tag in rows})
 
 
 def _with_skills(stem: str, table: str, separator: str) -> Log:
@@ -92,8 +96,7 @@ def _assist2009() -> Log:
     test, *train = (read_log(fetch(f"{folder}/assist2009_pid_test{n}.csv")) for n in range(1, 6))
     ids = json.loads(fetch(f"{folder}/skill.json").read_text("utf-8"))
     names = {str(tag): name.strip() for name, tag in ids.items()}
-    log = with_test(join(*train)[0], test)
-    return _rename(log, lambda q: Question(q.item, tuple(sorted(names[k] for k in q.skills))))
+    return replace(with_test(join(*train)[0], test), skill_names=names)
 
 
 def _gervet(name: str) -> Log:

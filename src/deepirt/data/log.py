@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -9,6 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy import ndarray
+
+from deepirt.errors import DeepIRTError
 
 
 class Question(NamedTuple):
@@ -72,6 +75,19 @@ class Log:
 
     def student_of(self, answers: ndarray) -> ndarray:
         return np.searchsorted(self.offsets, answers, side="right") - 1
+
+    def only(self, ids: Iterable[Any] | None) -> "Log":
+        """The named students, or with None, all."""
+        if ids is None:
+            return self
+        wanted = list(dict.fromkeys(map(str, [ids] if isinstance(ids, str | int) else ids)))
+        found = pd.Index(self.students).get_indexer(wanted)
+        if not wanted or found.min() < 0:
+            name = repr(wanted[found.argmin()]) if wanted else "chosen"
+            raise DeepIRTError(
+                f"The log has no student {name}. Its ids look like {self.students[0]!r}."
+            )
+        return self.select(found)
 
     def select(self, students: ndarray) -> "Log":
         starts, stops = self.offsets[students], self.offsets[students + 1]

@@ -15,6 +15,9 @@ from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 from deepirt.files import checksum
 
 _PATHS = ("path", "test_path", "q_matrix", "item_table")
+_BUILT_IN = [
+    f"deepirt.data.{f}" for f in ("catalog.load", "simulate.simulate", "simulate.simulate_bkt")
+]
 _last: dict[str, Log] = {}  # the jobs of a sweep parse their file once
 
 
@@ -56,6 +59,22 @@ def _stamp(path: Path) -> list[Any]:
     return [str(path.resolve()), sum(s.st_size for s in stats), sum(s.st_mtime_ns for s in stats)]
 
 
+def reload(data: dict[str, Any], record: dict[str, Any]) -> Log:
+    """The log that a run was trained on, from where it was then."""
+    from_files = data.get("_target_") == "deepirt.data.own_files.load"
+    built_in = (
+        data.get("_target_") in _BUILT_IN
+    )  # a name in a run's files must not run just anything
+    if not (built_in or (from_files and "path" in record["files"])):
+        raise DeepIRTError("This model does not know a file of its own. Name the log to use.")
+    log = load(data | {key: file["path"] for key, file in record["files"].items()})
+    if log.checksum != record["checksum"]:
+        raise DeepIRTError(
+            f"{log.reports[0].source} has changed since training. Name it as FILE to use it anyway."
+        )
+    return log
+
+
 def split(log: Log, data: dict[str, Any]) -> splits.Split:
     fraction = data["test_fraction"] or 0
     return splits.split(log, data["split"], fraction, data["fold"], data["seed"], data["cut"])
@@ -63,11 +82,15 @@ def split(log: Log, data: dict[str, Any]) -> splits.Split:
 
 def record(log: Log, parts: splits.Split, data: dict[str, Any]) -> dict[str, Any]:
     """What a run keeps of its data: checksums and counts, and no ids."""
-    paths = [Path(str(data[name])).expanduser().absolute() for name in _PATHS if data.get(name)]
+    paths = {key: Path(str(data[key])).expanduser().absolute() for key in _PATHS if data.get(key)}
     return {
         "name": Path(log.reports[0].source).stem if "path" in data else data["name"],
         "checksum": log.checksum,
-        "files": {str(path): checksum(path) for path in paths if path.is_file()},
+        "files": {
+            key: {"path": str(path), "sha256": checksum(path) if path.is_file() else None}
+            for key, path in paths.items()
+        },
+        "own_test": log.test_from is not None,
         **counts(log),
         "split": {
             name: {"students": len(part), "answers": part.size}

@@ -38,10 +38,18 @@ class Part:
     def answers(self) -> ndarray:
         return spans(self.scored, self.stop)
 
+    def take(self, values: ndarray) -> ndarray:
+        """values[self.answers()], without an index as long as the part."""
+        return np.concatenate([values[chunk.answers()] for chunk in self.chunks(1 << 20)])
+
     def counted(self) -> ndarray:
         """Marks the answers that count, among all of this part's steps."""
         lengths = np.stack([self.scored - self.start, self.stop - self.scored], 1).ravel()
         return np.repeat(np.tile([False, True], len(self)), lengths)
+
+    def sample(self, students: int) -> "Part":
+        """At most so many students, evenly spread."""
+        return self[np.linspace(0, len(self) - 1, min(students, len(self))).round().astype(int)]
 
     def chunks(self, steps: int, students: int = 1 << 62) -> list["Part"]:
         """Consecutive groups of whole students, each of about `steps` steps at most."""

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ class Vocabulary:
     items: dict[str, int]  # id -> training answers, sorted by id
     skills: dict[str, int]
     item_skills: dict[str, tuple[str, ...]]  # each item's usual skills, where it has any
+    skill_names: dict[str, str] = field(default_factory=dict)  # where skills are bare ids
 
     @staticmethod
     def learn(log: Log, part: Part, tag: str = "auto", prefer: str = "item") -> "Vocabulary":
@@ -62,7 +63,24 @@ class Vocabulary:
                     f"data.tag={tag} needs {kind}s, and the training answers name none. "
                     f"Use data.tag=auto, or name their column with data.columns.{kind}."
                 )
-        return Vocabulary(tag, *(dict(sorted(d.items())) for d in (items, skills, usual)))  # type: ignore[arg-type]
+        names = {skill: name for skill, name in log.skill_names.items() if skill in skills}
+        return Vocabulary(tag, *map(_by_key, (items, skills, usual, names)))
+
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        return {name: skill for skill, name in self.skill_names.items() if name not in self.skills}
+
+    def skills_of(self, question: Question) -> tuple[str, ...]:
+        """Its own skills, by id or by name, or else its item's usual ones."""
+        item, skills = question
+        if not skills and not self.items and item:  # a file with one kind of tag calls it an item
+            skills = (item,)
+        if skills and self.skill_names:
+            return tuple(sorted({self._by_name.get(skill, skill) for skill in skills}))
+        return skills or self.item_skills.get(item, (NO_SKILL,))
+
+    def label(self, skill: str) -> str:
+        return self.skill_names.get(skill, skill) or "(no skill)"
 
     @cached_property
     def item_tags(self) -> dict[str, int]:
@@ -97,7 +115,7 @@ class Vocabulary:
         An unseen item is the average of known items that share its skills, and failing that of
         known items at large. Unseen skills are left out, or if all are unseen, averaged likewise.
         """
-        skills = question.skills or self.item_skills.get(question.item, (NO_SKILL,))
+        skills = self.skills_of(question)
         groups = []
         if question.item in self.item_tags:
             groups.append(([self.item_tags[question.item]], True))
@@ -116,6 +134,10 @@ class Vocabulary:
         tag, share, own = zip(*(entry for bag in bags for entry in bag), strict=True)
         offsets = offsets_of([len(bag) for bag in bags])
         return codes, TagTable(np.array(tag), np.array(share, np.float32), np.array(own), offsets)
+
+
+def _by_key(values: dict) -> dict:
+    return dict(sorted(values.items()))
 
 
 def _spread(values: list) -> list:

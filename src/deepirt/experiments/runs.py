@@ -81,7 +81,7 @@ def read_csv(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype={"trial": str, "study": str, "directory": str})
 
 
-def _folders(path: Path) -> list[Path]:
+def run_folders(path: Path) -> list[Path]:
     """A run; or of each study in a sweep, its final runs, or else those of its best trial."""
     if not path.is_dir():
         raise DeepIRTError(f"{path} is not a directory. Name a run's or a sweep's.")
@@ -106,7 +106,7 @@ def _folders(path: Path) -> list[Path]:
 
 
 def find_groups(paths: Sequence[Path]) -> list[Group]:
-    folders = {folder.resolve(): folder for path in paths for folder in _folders(path)}
+    folders = {folder.resolve(): folder for path in paths for folder in run_folders(path)}
     names: dict[str, str] = {}  # one log under two file names is one data set
     alike: dict[tuple[str, str, str], dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in map(Run.read, folders.values()):

@@ -16,6 +16,9 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+_templates.filters["percent"] = lambda share: f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+_templates.filters["grouped"] = "{:,}".format
 _templates.filters["rows"] = tables.rows
 _templates.tests["figure"] = lambda text: bool(re.fullmatch(r"[-+<–\d.,% ±eto]+", text))
 

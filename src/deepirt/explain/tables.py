@@ -48,9 +48,13 @@ def _arrow(frame: pd.DataFrame) -> pa.Table:
 def _csv(table: pa.Table) -> bytes:
     table = pa.table(list(map(_inert, table.columns)), table.column_names)
     try:
-        csv.write_csv(table, text := io.BytesIO(), csv.WriteOptions(False, quoting_style="none"))
+        csv.write_csv(
+            table,
+            text := io.BytesIO(),
+            csv.WriteOptions(include_header=False, quoting_style="none"),
+        )
     except pa.ArrowInvalid:  # a cell needs quotes; Arrow then quotes all text
-        csv.write_csv(table, text := io.BytesIO(), csv.WriteOptions(False))
+        csv.write_csv(table, text := io.BytesIO(), csv.WriteOptions(include_header=False))
     return text.getvalue()
 
 

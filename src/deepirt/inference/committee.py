@@ -1,7 +1,9 @@
 """Runs one model, or several as one, over answers and questions."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ from numpy import ndarray
 from deepirt.data.batches import Bags, Sequences
 from deepirt.data.log import Log, Question
 from deepirt.data.splits import Part
+from deepirt.data.vocabulary import Vocabulary
+from deepirt.inference.scores import sigmoid
 from deepirt.models.contract import Model, Prediction, State
 
 # A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
@@ -34,6 +38,12 @@ class Outputs(NamedTuple):
     def map(self, function: Any) -> "Outputs":
         return Outputs(*(x if x is None else function(x) for x in self))
 
+    def columns(self) -> dict[str, ndarray]:
+        """As users see them."""
+        named = list(self._asdict().items())[1:]
+        known = {name: x.astype(np.float64) for name, x in named if x is not None}
+        return {"p_correct": sigmoid(self.logit), **known}
+
     @staticmethod
     def join(parts: Sequence["Outputs"], function: Any = np.concatenate) -> "Outputs":
         columns = zip(*parts, strict=True)
@@ -55,7 +65,23 @@ class Committee:
     def encode(self, log: Log) -> list[Sequences]:
         return [Sequences.of(log, model.vocabulary) for model in self.models]
 
-    @property
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """All that any member knows, for naming things; each member encodes with its own."""
+        first, *rest = (model.vocabulary for model in self.models)
+        if not rest:
+            return first
+        united = [
+            dict(
+                sorted(
+                    ChainMap(*(getattr(model.vocabulary, name) for model in self.models)).items()
+                )
+            )
+            for name in ("items", "skills", "item_skills", "skill_names")
+        ]
+        return Vocabulary(first.tag if all(v.tag == first.tag for v in rest) else "both", *united)
+
+    @cached_property
     def students_at_once(self) -> int:
         return max(1, min(STUDENTS, STATE // sum(model.state_size() for model in self.models)))
 
@@ -76,6 +102,21 @@ class Committee:
         for chunk in part.chunks(STEPS, self.students_at_once):
             outputs, counted = self.advance(data, chunk, self.fresh())[0], chunk.counted()
             yield chunk, outputs.map(lambda x: x[counted])  # noqa: B023
+
+    def walk(self, data: Sequence[Sequences], part: Part) -> Iterator[tuple[Part, Outputs, States]]:
+        """One counted answer at a time, for all of a part's students who have one left.
+
+        Yields those answers, what was predicted for them, and the states after them.
+        """
+        part = part[np.argsort(part.scored - part.stop, kind="stable")]
+        start, states = part.start, self.fresh()
+        for time in range((part.stop - part.scored).max()):
+            at = (part.scored + time)[part.scored + time < part.stop]
+            step = Part(start[: len(at)], at, at + 1)
+            states = [state and tuple(x[: len(at)] for x in state) for state in states]
+            outputs, states = self.advance(data, step, states)
+            yield step, outputs.map(lambda x: x[step.counted()]), states  # noqa: B023
+            start = step.stop
 
     def bags(self, questions: Sequence[Question]) -> list[tuple[ndarray, Bags]]:
         encoded = (model.vocabulary.encode(questions) for model in self.models)

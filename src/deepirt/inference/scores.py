@@ -9,7 +9,7 @@ BLOCK = 1 << 20  # float64 copies are made of this many answers at a time
 
 
 def sigmoid(logit: Any) -> Any:
-    return np.exp(-np.logaddexp(0, -np.asarray(logit, np.float64)))
+    return 1 / (1 + np.exp(-np.asarray(logit, np.float64).clip(min=-700)))
 
 
 def blocks(values: ndarray) -> list[ndarray]:
@@ -28,10 +28,26 @@ def auc(logit: ndarray, correct: ndarray) -> float | None:
     return below / (2 * len(right) * len(wrong))
 
 
+def calibration(
+    logit: ndarray, correct: ndarray, bins: int = 10
+) -> tuple[ndarray, ndarray, ndarray]:
+    """For equal bins of probability that hold answers: their count, mean forecast and right rate."""
+    chance = sigmoid(logit)
+    which = np.minimum((chance * bins).astype(int), bins - 1)
+    count, forecast, right = (np.bincount(which, x, bins) for x in (None, chance, correct))
+    return count[count > 0], *(x[count > 0] / count[count > 0] for x in (forecast, right))
+
+
+def calibration_error(logit: ndarray, correct: ndarray) -> float:
+    count, forecast, right = calibration(logit, correct)
+    return float(np.average(abs(forecast - right), weights=count))
+
+
 def score(logit: ndarray, correct: ndarray) -> dict[str, Any]:
     hits = loss = squares = 0.0
     for z, y in zip(blocks(logit), blocks(correct), strict=True):
-        surprise = np.logaddexp(0, np.where(y == 1, -z, z).astype(np.float64))
+        against = (z * (1 - 2 * y)).astype(np.float64)
+        surprise = against.clip(0) + np.log1p(np.exp(-abs(against)))
         hits += np.count_nonzero((z > 0) == y)
         loss += surprise.sum()
         squares += np.square(np.expm1(-surprise)).sum()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from deepirt.data.batches import Batch
+from deepirt.data.batches import Bags, Batch
 from deepirt.errors import check_count
 from deepirt.models.contract import State
 from deepirt.models.layers import Dense, TagEmbedding, gaussian, glorot
@@ -27,11 +27,16 @@ class Memory(nn.Module):
     def attend(self, key: Tensor) -> Tensor:
         return (key @ self.keys).softmax(1)  # equation 4: [questions, N]
 
+    def gates(self, answers: Bags) -> tuple[Tensor, Tensor]:
+        """They depend on the tag and the answer alone, so each distinct one is computed once."""
+        value = self.values(answers)
+        return self.erase(value), self.add(value)  # equations 8 and 9: [answers, d_v]
+
+    def start(self) -> Tensor:
+        return self.first
+
     def forward(self, key: Tensor, batch: Batch, state: State | None) -> tuple[Tensor, State]:
-        # These depend on the tag and the answer alone, so each distinct one is computed once.
-        value = self.values(batch.answers)
-        erase, add = self.erase(value), self.add(value)  # equations 8 and 9: [answers, d_v]
-        memory = state[0] if state else self.first
+        (erase, add), memory = self.gates(batch.answers), state[0] if state else self.start()
         reads, memory = memory_scan(
             self.attend(key), erase, add, memory, batch.question, batch.answer, batch.offsets
         )
@@ -39,7 +44,7 @@ class Memory(nn.Module):
 
     def read(self, key: Tensor, state: State | None) -> Tensor:
         """Equation 5 for every student and question: [students, questions, d_v]."""
-        return self.attend(key) @ (state[0] if state else self.first)
+        return self.attend(key) @ (state[0] if state else self.start())
 
 
 class Lstm(nn.Module):

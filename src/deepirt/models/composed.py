@@ -11,6 +11,7 @@ from deepirt.models.contract import Model, Prediction, State, reshaped
 from deepirt.models.fused import FusedMemory
 from deepirt.models.heads import IrtHead, PlainHead
 from deepirt.models.layers import Dropout, TagEmbedding
+from deepirt.models.stepper import MemoryStepper
 
 
 class Composed(Model):
@@ -32,6 +33,10 @@ class Composed(Model):
         parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)
         whole = all(weight.requires_grad for weight in self.parameters())
         return FusedMemory(self) if same and parts and whole and not self.dropout.dropped else None
+
+    def stepper(self) -> MemoryStepper | None:
+        parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)
+        return MemoryStepper(self) if parts and type(self).forward is Composed.forward else None
 
     def ask(self, questions: Bags, state: State | None = None) -> Prediction:
         key = self.keys(questions)

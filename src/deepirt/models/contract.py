@@ -78,7 +78,11 @@ class Model(nn.Module):
         """A way to this model's gradients that is faster than autograd, if it has one."""
         return None
 
-    def tag_values(self) -> dict[str, Tensor]:
+    def stepper(self) -> Any:
+        """A way to take one student's single step that is faster than `forward`, if it has one."""
+        return None
+
+    def tag_values(self) -> dict[str, Any]:
         """Fitted values worth showing, each [Q + 1] by tag, beyond the difficulty."""
         return {}
 

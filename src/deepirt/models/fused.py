@@ -7,7 +7,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
-from deepirt.models.heads import ABILITY_SCALE, IrtHead
+from deepirt.models.heads import IrtHead
 from deepirt.ops import memory_step
 from deepirt.ops.adam import sum_by_tag
 from deepirt.ops.launch import count_parts
@@ -49,9 +49,8 @@ class FusedMemory:
             (head.readout, out[-2]),
             (head.readout_bias, out[-1, :1]),
         ]
-        self.form = np.array([1, 0, 0], np.float32)
+        self.form = np.array([head.scale, head.ability_tanh, isinstance(head, IrtHead)], np.float32)
         if isinstance(head, IrtHead):
-            self.form[:] = ABILITY_SCALE, head.ability_tanh, 1
             self.pairs.append((head.difficulty_weight, key[:-1, slots]))
             self.pairs.append((head.difficulty_bias, key[-1:, slots]))
 

@@ -8,11 +8,11 @@ from deepirt.models.contract import Prediction
 from deepirt.models.layers import glorot
 from deepirt.ops.dense import dense
 
-ABILITY_SCALE = 3.0  # equation 14
-
 
 class PlainHead(nn.Module):
     """Equations 6 and 7."""
+
+    scale, ability_tanh = 1.0, False
 
     def __init__(self, width: int, d_k: int, features: int) -> None:
         super().__init__()
@@ -22,10 +22,20 @@ class PlainHead(nn.Module):
         self.readout = nn.Parameter(glorot(features, 1).flatten())
         self.readout_bias = nn.Parameter(torch.zeros(1))
 
+    def reading(self) -> tuple[Tensor, Tensor]:
+        """The weights from the knowledge to the features, and from those to the unit."""
+        return self.from_read, self.readout
+
+    def of_key(self, key: Tensor) -> Tensor:
+        return dense(key, self.from_key, self.bias)  # once for each distinct question
+
     def unit(self, knowledge: Tensor, key: Tensor, question: Tensor) -> Tensor:
-        of_key = dense(key, self.from_key, self.bias)  # once for each distinct question
-        unit = dense(knowledge, self.from_read, of_key, "tanh", question, self.readout)
+        weight, readout = self.reading()
+        unit = dense(knowledge, weight, self.of_key(key), "tanh", question, readout)
         return unit + self.readout_bias
+
+    def difficulty(self, key: Tensor) -> Tensor:
+        return key.new_zeros(len(key))
 
     def forward(self, knowledge: Tensor, key: Tensor, question: Tensor) -> Prediction:
         return Prediction(self.unit(knowledge, key, question), ())
@@ -33,6 +43,8 @@ class PlainHead(nn.Module):
 
 class IrtHead(PlainHead):
     """The ability and difficulty networks of section 3.2."""
+
+    scale = 3.0  # equation 14
 
     def __init__(self, width: int, d_k: int, features: int, ability_tanh: bool) -> None:
         super().__init__(width, d_k, features)
@@ -46,7 +58,7 @@ class IrtHead(PlainHead):
 
     def forward(self, knowledge: Tensor, key: Tensor, question: Tensor) -> Prediction:
         theta = self.unit(knowledge, key, question)
-        ability = ABILITY_SCALE * (theta.tanh() if self.ability_tanh else theta)  # equation 12
+        ability = self.scale * (theta.tanh() if self.ability_tanh else theta)  # equation 12
         difficulty = self.difficulty(key).index_select(0, question)
         return Prediction(ability - difficulty, (), ability, difficulty)  # equation 14
 

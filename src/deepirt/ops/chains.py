@@ -12,13 +12,13 @@ SHORT = 30  # a chain up to this long is named exactly by its answers, as bits
 
 
 @kernel
-def _gather(steps: Any, bags: Any, tags: int) -> tuple[ndarray, ndarray, ndarray]:
-    """Each entry's chain and answer, and each chain's skill, student, length and bits."""
+def _gather(steps: Any, bags: Any, tags: int) -> tuple[ndarray, ndarray, ndarray, ndarray]:
+    """Each entry's chain, answer and step, and each chain's skill, student, length and bits."""
     (offsets, question, _, correct), (tag, _, _, bounds) = steps, bags
     size = 0
     for q in question:
         size += bounds[q + 1] - bounds[q]
-    chain, sign = np.empty(size, np.int32), np.empty(size, np.int8)
+    chain, sign, step = np.empty(size, np.int32), np.empty(size, np.int8), np.empty(size, np.int32)
     about, latest, entries, count = np.empty((size, 4), np.int32), np.full(tags + 1, -1), 0, 0
     for s in range(len(offsets) - 1):
         first = count
@@ -32,9 +32,9 @@ def _gather(steps: Any, bags: Any, tags: int) -> tuple[ndarray, ndarray, ndarray
                     count += 1
                 about[c, 2] += 1
                 about[c, 3] = 2 * about[c, 3] + right
-                chain[entries], sign[entries] = c, 2 * right - 1
+                chain[entries], sign[entries], step[entries] = c, 2 * right - 1, t
                 entries += 1
-    return chain, sign, about[:count]
+    return chain, sign, step, about[:count]
 
 
 @kernel
@@ -51,7 +51,7 @@ def _lay(chain: ndarray, sign: ndarray, place: ndarray, starts: ndarray) -> ndar
 class ChainSet:
     def __init__(self, arrays: Any, tags: int) -> None:
         """`arrays` is a batch from `Sequences.arrays`."""
-        self.chain, self.sign, about = _gather(arrays[0], arrays[1], tags)
+        self.chain, self.sign, self.step, about = _gather(arrays[0], arrays[1], tags)
         self.skill, self.student, self.length, self.bits = about.T.astype(np.int64)
         self.students, self.tags = len(arrays[0][0]) - 1, tags
 

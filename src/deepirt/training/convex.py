@@ -44,7 +44,7 @@ def features(model: Logistic, task: Task) -> sparse.csr_array:
 def fit(model: Logistic, task: Task, l2: float) -> Outcome:
     start, size = time.perf_counter(), len(model.weights)
     matrix = features(model, task).astype(np.float64)
-    correct = torch.from_numpy(task.log.correct[task.train.answers()]).double()
+    correct = torch.from_numpy(task.train.take(task.log.correct)).double()
     penalty = np.full(matrix.shape[1], float(l2))
     penalty[0], penalty[size:] = 1e-3, 1 / (model.student_sd or 1) ** 2  # the intercept is free
 

@@ -98,9 +98,7 @@ def run(config: dict[str, Any], folder: Path | None = None, log: Log | None = No
             model, metrics, scored = _train(model, log, parts, config, record, folder)
             record.summarize(metrics)
             name = config["model"].get("name", type(model).__name__)
-            tracer = Tracer(
-                Committee([model]), name, metrics, config, data, record.rows, log.skill_names
-            )
+            tracer = Tracer(Committee([model]), name, metrics, config, data, record.rows)
             if folder:
                 run_folder.write_predictions(folder, log, scored)
                 tracer.save(folder)  # metrics.json comes last, and marks the run as finished
@@ -144,8 +142,7 @@ def _train(
     for name, (part, logit) in scored.items():
         if not np.isfinite(logit).all():
             raise DeepIRTError("The fitted model predicts NaN. Lower optimizer.lr.")
-        correct = np.concatenate([log.correct[c.answers()] for c in part.chunks(1 << 20)])
-        metrics[name] = scores.score(logit, correct)
+        metrics[name] = scores.score(logit, part.take(log.correct))
     metrics |= {
         "epochs": sum(outcome.epochs for outcome in outcomes),
         "best_epoch": epochs,

@@ -1,0 +1,31 @@
+"""One student's single step in a memory model: microseconds, where torch would take hundreds."""
+
+import numpy as np
+from numpy import ndarray
+
+from deepirt.ops.matmul import add_product
+from deepirt.ops.memory_cpu import scan_student
+from deepirt.ops.simd import LANES, kernel, load, splat, tanh, total, vectors
+
+
+@kernel
+def write(memory: ndarray, weight: ndarray, gates: ndarray) -> None:
+    """Updates memory [1, N, d] in place, from weight [1, N] and gates [2, d]: erase, then add."""
+    first, reads = np.zeros(1, np.int64), np.empty_like(gates)
+    tables, strip = (weight, gates, gates[1:]), vectors(weight.size)
+    scan_student(tables, memory[0], first, first, reads, memory[0], strip)
+
+
+@kernel
+def unit(
+    memory: ndarray, weight: ndarray, of_key: ndarray, panels: ndarray, readout: ndarray
+) -> float:
+    """Equations 5 and 6, and the readout of the features."""
+    read, features, summed = np.zeros((1, memory.shape[2]), np.float32), of_key.copy(), splat(0)
+    for i in range(weight.size):
+        for j in range(read.size):
+            read[0, j] += weight[0, i] * memory[0, i, j]
+    add_product(features, read, panels)
+    for j in range(0, features.size, LANES):
+        summed += tanh(load(features, 0, j)) * load(readout, 0, j)
+    return total(summed)
