@@ -13,6 +13,7 @@ defaults:
 
 seed: 0             # weights, shuffling and dropout; data.seed makes the split
 patience: 10        # epochs without a lower validation loss before training stops
+average: 0          # keep a moving average of the weights over about this many epochs
 refit: false        # then train afresh on all training students, for the best number of epochs
 refit_epochs: null  # skip validation, and train on all training students for this many
 score_test: true

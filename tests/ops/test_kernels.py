@@ -5,7 +5,9 @@ import pytest
 import torch
 
 from deepirt.ops import launch
+from deepirt.ops.attention import attention, reference_attention
 from deepirt.ops.dense import dense, reference_dense
+from deepirt.ops.lookup import lookup_dot, reference_lookup_dot
 from deepirt.ops.lstm import lstm_scan, reference_lstm
 from deepirt.ops.memory import memory_scan, reference_scan
 
@@ -130,3 +132,36 @@ def test_activations_saturate_and_pass_nan_on(activation):
     x = torch.tensor([-torch.inf, -1e4, -30, -1e-3, 0, 5, 90, torch.inf, torch.nan])[:, None]
     found = dense(x, torch.ones(1, 1), torch.zeros(1), activation)
     torch.testing.assert_close(found, getattr(x, activation)(), atol=3e-7, rtol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("heads", "size", "lengths", "past", "window"),
+    [
+        (1, 1, [1], [0], 5),
+        (2, 7, [3, 40, 1, 17], [0, 0, 0, 0], 200),
+        (4, 16, [130, 33], [20, 32], 50),
+        (3, 40, [9, 70], [8, 0], 4),
+    ],
+)
+@pytest.mark.parametrize("lag", [0, 1])
+def test_attention(heads, size, lengths, past, window, lag):
+    key, value = torch.randn(2, sum(lengths), heads * size)
+    args = key, value, torch.rand(heads), offsets_of(lengths), torch.tensor(past), window, lag
+    assert_same(attention, reference_attention, *args)
+
+
+def test_attention_follows_the_formula():
+    key, value, rate = torch.randn(5, 3), torch.randn(5, 3), torch.tensor([0.7])
+    scores = key[:4] @ key[4] / 3**0.5  # the last step attends to those before it
+    first = scores.softmax(0)
+    distance = torch.stack([(4 - t) * first[t + 1 :].sum() for t in range(4)])
+    expected = (scores * (-rate * distance.sqrt()).exp()).softmax(0) @ value[:4]
+    found = attention(key, value, rate, offsets_of([5]), torch.tensor([0]), 200, 1)
+    torch.testing.assert_close(found[4], expected)
+    assert not found[0].any()
+
+
+@pytest.mark.parametrize("width", [1, 15, 16, 100])
+def test_lookup_dot(width):
+    args = torch.randn(30, width), torch.randn(4, width + 1), torch.randint(4, (30,))
+    assert_same(lookup_dot, reference_lookup_dot, *args)

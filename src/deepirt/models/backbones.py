@@ -2,11 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from deepirt.data.batches import Bags, Batch
 from deepirt.errors import check_count
 from deepirt.models.contract import State
-from deepirt.models.layers import Dense, TagEmbedding, gaussian, glorot
+from deepirt.models.layers import Dense, Dropout, TagEmbedding, gaussian, glorot
 from deepirt.ops.lstm import lstm_scan
 from deepirt.ops.memory import memory_scan
 
@@ -42,6 +43,18 @@ class Memory(nn.Module):
         )
         return reads, (memory,)
 
+    def probe(self, key: Tensor, batch: Batch, watched: Tensor, dropout: Dropout) -> list[Tensor]:
+        """Knowledge of each step's question before and after it, and of `watched` after it."""
+        # Two more reads follow each step, with gates of zero, which write nothing.
+        erase, add = (F.pad(gate, (0, 0, 1, 0)) for gate in self.gates(batch.answers))
+        question = torch.stack([batch.question, batch.question, watched], 1).flatten()
+        answer = F.pad(batch.answer[:, None] + 1, (0, 2)).flatten()
+        reads, _ = memory_scan(
+            self.attend(key), erase, add, self.start(), question, answer, 3 * batch.offsets
+        )
+        before, *after = reads.unflatten(0, (-1, 3)).unbind(1)
+        return [dropout(before), *after]
+
     def read(self, key: Tensor, state: State | None) -> Tensor:
         """Equation 5 for every student and question: [students, questions, d_v]."""
         return self.attend(key) @ (state[0] if state else self.start())
@@ -64,6 +77,14 @@ class Lstm(nn.Module):
         inputs, first = self.inputs(batch.answers) + self.bias, self._state(state, batch.students)
         hidden, last = lstm_scan(inputs, self.weight, first, batch.answer, batch.offsets)
         return hidden, (last,)
+
+    def probe(self, key: Tensor, batch: Batch, watched: Tensor, dropout: Dropout) -> list[Tensor]:
+        hidden, (last,) = self(key, batch, None)
+        steps = len(hidden)
+        following = torch.arange(1, steps + 1, device=key.device)
+        following[batch.offsets[1:] - 1] = torch.arange(steps, steps + len(last), device=key.device)
+        after = torch.cat([hidden, last[:, 0]]).index_select(0, following)
+        return [dropout(hidden), after, after]  # dropout's noise would count as wavering
 
     def read(self, key: Tensor, state: State | None) -> Tensor:
         return self._state(state, 1)[:, :1].expand(-1, len(key), -1)

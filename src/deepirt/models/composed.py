@@ -11,16 +11,26 @@ from deepirt.models.contract import Model, Prediction, State, reshaped
 from deepirt.models.fused import FusedMemory
 from deepirt.models.heads import IrtHead, PlainHead
 from deepirt.models.layers import Dropout, TagEmbedding
+from deepirt.models.penalties import Penalties
 from deepirt.models.stepper import MemoryStepper
 
 
 class Composed(Model):
     def __init__(
-        self, vocabulary: Vocabulary, d_k: int, backbone: Any, head: Any, dropout: float
+        self,
+        vocabulary: Vocabulary,
+        d_k: int,
+        backbone: Any,
+        head: Any,
+        dropout: float,
+        **penalties: float,
     ) -> None:
         super().__init__(vocabulary)
-        self.keys = TagEmbedding(vocabulary.size, d_k)
+        self.keys, self.penalties = TagEmbedding(vocabulary.size, d_k), Penalties(**penalties)
         self.backbone, self.dropout, self.head = backbone, Dropout(dropout), head
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        return self.penalties.loss(self, batch) if self.penalties else super().loss(batch)
 
     def forward(self, batch: Batch, state: State | None = None) -> Prediction:
         key = self.keys(batch.questions)  # [questions, d_k]
@@ -29,10 +39,14 @@ class Composed(Model):
 
     def fused(self) -> FusedMemory | None:
         # A subclass that changes the arithmetic is left to autograd.
-        same = type(self).forward is Composed.forward and type(self).loss is Model.loss
+        same = type(self).forward is Composed.forward and type(self).loss is Composed.loss
         parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)
         whole = all(weight.requires_grad for weight in self.parameters())
-        return FusedMemory(self) if same and parts and whole and not self.dropout.dropped else None
+        return (
+            FusedMemory(self)
+            if same and parts and whole and not (self.dropout.dropped or self.penalties)
+            else None
+        )
 
     def stepper(self) -> MemoryStepper | None:
         parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)

@@ -18,6 +18,7 @@ class DeepIRT(Composed):
         features: int = 50,
         ability_tanh: bool = True,
         dropout: float = 0.0,
+        **penalties: float,
     ) -> None:
         check_sizes(N=N, d=d, d_k=d_k, d_v=d_v, features=features)
         d_k, d_v = d_k or d, d_v or d
@@ -25,4 +26,4 @@ class DeepIRT(Composed):
             Memory(vocabulary.size, N, d_k, d_v),
             IrtHead(d_v, d_k, features, ability_tanh),
         )
-        super().__init__(vocabulary, d_k, memory, head, dropout)
+        super().__init__(vocabulary, d_k, memory, head, dropout, **penalties)

@@ -13,6 +13,9 @@ class DKT(Composed):
         *,
         d: int = 100,
         dropout: float = 0.75,
+        **penalties: float,
     ) -> None:
         check_sizes(d=d)
-        super().__init__(vocabulary, d + 1, Lstm(vocabulary.size, d), TagHead(), dropout)
+        super().__init__(
+            vocabulary, d + 1, Lstm(vocabulary.size, d), TagHead(), dropout, **penalties
+        )

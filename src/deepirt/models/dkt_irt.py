@@ -15,7 +15,8 @@ class DKTIRT(Composed):
         features: int = 50,
         ability_tanh: bool = True,
         dropout: float = 0.75,
+        **penalties: float,
     ) -> None:
         check_sizes(d=d, features=features)
         head = IrtHead(d, d, features, ability_tanh)
-        super().__init__(vocabulary, d, Lstm(vocabulary.size, d), head, dropout)
+        super().__init__(vocabulary, d, Lstm(vocabulary.size, d), head, dropout, **penalties)

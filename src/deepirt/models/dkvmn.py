@@ -17,8 +17,9 @@ class DKVMN(Composed):
         d_v: int | None = None,
         features: int = 50,
         dropout: float = 0.0,
+        **penalties: float,
     ) -> None:
         check_sizes(N=N, d=d, d_k=d_k, d_v=d_v, features=features)
         d_k, d_v = d_k or d, d_v or d
         memory, head = Memory(vocabulary.size, N, d_k, d_v), PlainHead(d_v, d_k, features)
-        super().__init__(vocabulary, d_k, memory, head, dropout)
+        super().__init__(vocabulary, d_k, memory, head, dropout, **penalties)

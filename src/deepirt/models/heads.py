@@ -7,6 +7,7 @@ from deepirt.errors import check_choice
 from deepirt.models.contract import Prediction
 from deepirt.models.layers import glorot
 from deepirt.ops.dense import dense
+from deepirt.ops.lookup import lookup_dot
 
 
 class PlainHead(nn.Module):
@@ -67,5 +68,4 @@ class TagHead(nn.Module):
     """DKT's output layer, of which only the row asked for is computed: the key is that row."""
 
     def forward(self, knowledge: Tensor, key: Tensor, question: Tensor) -> Prediction:
-        weight, bias = (part.index_select(0, question) for part in (key[:, :-1], key[:, -1]))
-        return Prediction(torch.linalg.vecdot(knowledge, weight) + bias, ())
+        return Prediction(lookup_dot(knowledge, key, question), ())

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deepirt.data.batches import Bags
+from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import check_number
 from deepirt.ops.dense import Activation, dense
 
@@ -31,7 +32,7 @@ class TagEmbedding(nn.Module):
         self.sparse = False  # set by an optimizer that can update only the rows in a batch
 
     def forward(self, bags: Bags) -> Tensor:
-        if bags.tag.shape[0] == bags.size:
+        if bags.tag.shape[0] == bags.size:  # single tags, whose shares are 1
             return F.embedding(bags.tag, self.weight, sparse=self.sparse)
         return F.embedding_bag(
             bags.tag,
@@ -69,3 +70,26 @@ class Dropout(nn.Module):
         bits = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
         byte = bits.view(torch.uint8)[: x.numel()].view(x.shape)
         return x * byte.to(x.dtype).ge_(self.dropped).mul_(256 / (256 - self.dropped))
+
+
+class Shrinkage(nn.Module):
+    """A Gaussian prior of this precision on each item's row of a table.
+
+    Each answer carries its share of its item's prior, so a batch touches only its own rows, and an
+    item with few answers is pulled hardest. Skills' rows are free.
+    """
+
+    per_answer: Tensor
+
+    def __init__(self, vocabulary: Vocabulary, precision: float) -> None:
+        super().__init__()
+        own = torch.zeros(vocabulary.size)
+        answers = [vocabulary.items[item] for item in vocabulary.item_tags]
+        own[: len(answers)] = precision / torch.tensor(answers)
+        self.register_buffer("per_answer", torch.cat([own[:1] * 0, own, own]), persistent=False)
+
+    def forward(self, table: TagEmbedding, bags: Bags, chosen: Tensor) -> Tensor:
+        """The mean penalty of steps whose bags are `chosen`."""
+        rows = F.embedding(bags.tag, table.weight, sparse=table.sparse)
+        each = F.pad((self.per_answer[bags.tag] * rows.square().sum(1)).cumsum(0), (1, 0))
+        return each[bags.offsets].diff().index_select(0, chosen).mean() / 2

@@ -226,13 +226,23 @@ def matrix(rows: int, width: int) -> np.ndarray:
 
 
 @kernel
-def sigmoid(x: Any) -> Any:
-    """1 / (1 + exp(-x)), to within 2e-7."""
-    power = _clip(x * -1.4426950408889634, splat(-60), splat(60))  # exp(-x) = 2 ** power
+def exp(x: Any) -> Any:
+    """To a relative 1e-6 or so; x is held within ±41."""
+    power = _clip(x * 1.4426950408889634, splat(-60), splat(60))  # exp(x) = 2 ** power
     shifted = power + 12583039.0  # 1.5 * 2**23 + 127: the sum rounds power to a whole number
     z = (power - (shifted - 12583039.0)) * 0.6931471805599453  # |z| <= 0.35
     series = 1 + z * (1 + z * (1 / 2 + z * (1 / 6 + z * (1 / 24 + z * (1 / 120 + z * (1 / 720))))))
-    return 1 / (1 + series * _two_to(shifted))
+    return series * _two_to(shifted)
+
+
+@kernel
+def sigmoid(x: Any) -> Any:
+    return 1 / (1 + exp(0 - x))
+
+
+@kernel
+def larger(left: Any, right: Any) -> Any:
+    return _clip(left, right, splat(np.inf))
 
 
 @kernel

@@ -17,6 +17,10 @@ LAZY_ROWS = 10_000  # a longer table is updated only in the rows that a batch us
 _COST = 8  # multiply-adds that one weight's update is worth
 
 
+def is_lazy(table: Any) -> bool:
+    return len(table) > LAZY_ROWS
+
+
 class Adam(torch.optim.Optimizer):
     """For float32 on a CPU."""
 
@@ -58,7 +62,7 @@ class Adam(torch.optim.Optimizer):
         )
         for weight, gradient, rows in gradients:
             *views, every = self._views.get(weight) or self._view(weight)
-            lazy = rows is None or len(every) > LAZY_ROWS
+            lazy = rows is None or is_lazy(every)
             if rows is None:
                 gradient, rows = gradient.reshape(len(every), -1), every
             parts = count_parts(_COST * (gradient if lazy else views[0]).size)

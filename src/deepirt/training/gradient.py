@@ -19,7 +19,7 @@ from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from deepirt import files
-from deepirt.errors import DeepIRTError, check_count
+from deepirt.errors import DeepIRTError, check_count, check_number
 from deepirt.models.contract import Model
 from deepirt.training.adam import make_adam
 from deepirt.training.datamodule import AnswersModule
@@ -79,6 +79,7 @@ def _trainer(**options: Any) -> pl.Trainer:
 
 
 def check(model: Model, config: dict[str, Any]) -> None:
+    check_number("average", config["average"])
     with _quiet():
         _trainer(**config["trainer"])
     try:
@@ -98,7 +99,7 @@ def fit(model: Model, task: Task) -> Outcome:
         in_runs = _may_step_alone(trainer, task.config)
         if in_runs:
             trainer.gradient_clip_val = None  # the optimizer clips
-    module, data = TracingModule(model, task, in_runs), AnswersModule(task, in_runs)
+    module, data = TracingModule(model, task, in_runs), AnswersModule(task, model, in_runs)
     checkpoint = task.folder / f"{task.phase}.ckpt" if task.folder else None
     if checkpoint and checkpoint.exists():
         module.record = AtomicCheckpoints().load_checkpoint(checkpoint)["record"]

@@ -23,7 +23,8 @@ from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.models.contract import Model
 from deepirt.models.layers import TagEmbedding
-from deepirt.training.adam import LAZY_ROWS, Adam
+from deepirt.training.adam import Adam, is_lazy
+from deepirt.training.average import Average
 from deepirt.training.task import Task
 
 BAR = "{desc}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} batches [{elapsed}{postfix}]"
@@ -39,6 +40,7 @@ class TracingModule(pl.LightningModule):
         self.val_accuracy = BinaryAccuracy(validate_args=False)
         self.val_loss = MeanMetric(nan_strategy="disable")
         self.record: dict[str, Any] = {"history": [], "best_epoch": 0, "best": {}, "done": False}
+        self.average = Average(model, task.config["average"])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = make_optimizer(self.fused or self.model, **self.task.config["optimizer"])
@@ -46,7 +48,7 @@ class TracingModule(pl.LightningModule):
             optimizer.max_norm = self.task.config["trainer"]["gradient_clip_val"] or math.inf
         for table in self.model.modules():
             if isinstance(table, TagEmbedding):
-                table.sparse = isinstance(optimizer, Adam) and len(table.weight) > LAZY_ROWS
+                table.sparse = isinstance(optimizer, Adam) and is_lazy(table.weight)
         return optimizer
 
     def configure_gradient_clipping(
@@ -70,7 +72,7 @@ class TracingModule(pl.LightningModule):
         # Seeded by epoch, so that a resumed run draws what an unbroken one would.
         keys = [self.task.config["seed"], self.current_epoch, self.global_rank]
         torch.manual_seed(np.random.SeedSequence(keys).generate_state(1)[0])
-        self.loss_sum, self.steps = 0.0, 0
+        self.loss_sum, self.steps, self.averaged = 0.0, 0, 0
         self.row: dict[str, Any] = {"phase": self.task.phase, "epoch": self.current_epoch + 1}
         self.bar.set_description(f"{self.task.phase}, epoch {self.row['epoch']}", refresh=False)
         self.bar.n, self.bar.total = 0, self.trainer.datamodule.count  # type: ignore[attr-defined]
@@ -96,6 +98,18 @@ class TracingModule(pl.LightningModule):
         if self.fused:
             self.fused.store()
         return None
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        data: Any = self.trainer.datamodule  # type: ignore[attr-defined]
+        if self.steps % data.run == 0 or self.steps == data.count:
+            self.average.update(self.record, (self.steps - self.averaged) / data.count)
+            self.averaged = self.steps
+
+    def on_validation_start(self) -> None:
+        self.average.swap(self.record)
+
+    def on_validation_end(self) -> None:
+        self.average.swap(self.record)
 
     def gradients(self, part: Part, optimizer: Adam) -> tuple[Any, Any]:
         if self.fused:
@@ -136,8 +150,8 @@ class TracingModule(pl.LightningModule):
         earlier = [past["val_loss"] for past in record["history"] if "val_loss" in past]
         if not earlier or row.get("val_loss", math.inf) < min(earlier):
             record["best_epoch"] = row["epoch"]
-            if "val_loss" in row:
-                record["best"] = {name: x.clone() for name, x in self.model.state_dict().items()}
+            kept = self.model.state_dict() | record.get("average", {})
+            record["best"] = {name: x.clone() for name, x in kept.items()}
         if row["epoch"] - record["best_epoch"] >= self.task.config["patience"]:
             record["done"] = self.trainer.should_stop = True
         row["seconds"] = time.perf_counter() - self.started

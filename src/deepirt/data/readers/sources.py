@@ -22,9 +22,11 @@ HEAD = 1 << 20
 
 
 def encoding_of(data: bytes, source: str) -> str:
-    match = from_bytes(
+    matches = from_bytes(
         data, cp_isolation=["utf_8", "cp1252"], threshold=10, preemptive_behaviour=False
-    ).best()
+    )
+    # Valid UTF-8 is no accident, whereas `best()` takes some of it for Windows-1252.
+    match = max(matches, key=lambda found: found.multi_byte_usage, default=None)
     if match is None:
         raise DeepIRTError(f"{source} is not text that can be read. Save it as a UTF-8 CSV.")
     return match.encoding

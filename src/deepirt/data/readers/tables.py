@@ -118,7 +118,7 @@ def json_lines(source: Source) -> FrameTable:
     def lines() -> Iterable[tuple[int, bytes]]:
         return ((n, line) for n, line in enumerate(io.BytesIO(data), 1) if line.strip())
 
-    options = {"dtype": False, "convert_dates": False, "dtype_backend": "numpy_nullable"}
+    options = {"dtype": False, "dtype_backend": "numpy_nullable"}
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding)
         frame = pd.concat(pd.read_json(text, lines=True, chunksize=200_000, **options))

@@ -60,7 +60,9 @@ class TextTable:
                 pa.default_memory_pool().release_unused()
         return columns
 
-    def parse(self, coded: Collection[int], plain: Collection[int]) -> pa.Table:
+    def parse(
+        self, coded: Collection[int], plain: Collection[int], checked: bool = False
+    ) -> pa.Table:
         kinds = {str(at): pa.binary() for at in plain}
         kinds |= {str(at): pa.dictionary(pa.int32(), pa.binary()) for at in coded}
         names = [str(at) for at in range(len(self.names))]
@@ -74,22 +76,26 @@ class TextTable:
                     arrow_csv.ParseOptions(
                         delimiter=self.separator,
                         newlines_in_values=True,
-                        invalid_row_handler=self._skip_blank,
+                        invalid_row_handler=(lambda row: "skip") if checked else None,
                     ),
                     arrow_csv.ConvertOptions(column_types=kinds, include_columns=list(kinds)),
                 )
         except pa.ArrowInvalid:
-            if not self._check_records():  # Arrow also objects to a header with nothing under it
-                return pa.schema(kinds).empty_table()
-            raise
+            if checked:
+                raise
+            # Arrow also objects to lines of mere spaces, and to a header with nothing under it.
+            if self._check_records():
+                return self.parse(coded, plain, checked=True)
+            return pa.schema(kinds).empty_table()
         self.ends_line = stream.ends_line
         # A quote that never closes would swallow later rows without a word.
-        if stream.quoted and (not stream.ends_line or stream.lines != self.skip + len(table)):
+        if (
+            stream.quoted
+            and not checked
+            and (not stream.ends_line or stream.lines != self.skip + len(table))
+        ):
             self._check_records()
         return table
-
-    def _skip_blank(self, row: Any) -> str:
-        return "error" if row.text.strip(f" \t{self.separator}") else "skip"
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each data row with its line number: slow, so only for naming a fault."""

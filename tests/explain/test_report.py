@@ -1,0 +1,125 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import MODELS, browser, quick
+
+import deepirt
+from deepirt.explain import tables
+
+ODD = [
+    "</script><script>alert(1)</script>",
+    "<img src=x onerror=alert(1)>",
+    "=1+cmd|' /C calc'!A0",
+    r"$\frac{",
+    "分数 كسور",
+]
+
+
+@pytest.mark.parametrize("model", [m for m in MODELS if not m.startswith(("ibkt_", "bkt_"))])
+def test_every_family_is_explained(model, answers):
+    report = deepirt.report(quick(answers, model), answers)
+    assert report.scores["answers"] == 18 * 25
+    assert (
+        report.tables["accuracy_by_skill"]["answers"].sum()
+        == report.tables["calibration"]["answers"].sum()
+        == 450
+    )
+    assert report.tables["correlations"].set_index("source")["item analysis"]["IRT"] > 0.9
+    assert "Do the estimates follow" in report.save("out").read_text()
+
+
+def test_the_page_works_and_odd_ids_stay_text(cli, answers):
+    log = answers.replace({"student": {f"s{n + 1}": name for n, name in enumerate(ODD)}})
+    log["skills"] = [(ODD[int(item[1:]) % 5],) for item in log["item"]]
+    log.to_parquet("log.parquet")
+    pd.DataFrame({"item": [f"q{n + 1}" for n in range(12)], "difficulty": [1, 2, 3] * 4}).to_csv(
+        "items.csv"
+    )
+    cli(
+        "train",
+        "data=file",
+        "data.path=log.parquet",
+        "data.item_table=items.csv",
+        "model=irt",
+        "hydra.run.dir=run",
+    )
+    cli("explain", "run", "-o", "out", "--figures", "png", "svg", "pdf")
+    with browser("out/report.html") as page:
+        for name in ODD:
+            page.select_option("#student", label=name)
+            own = log[log["student"] == name]
+            marks = page.locator("#trajectory circle")
+            assert marks.count() == 2 * len(own)
+            assert (
+                page.locator("#trajectory circle[fill='#111']").count() == 2 * own["correct"].sum()
+            )
+            assert name in page.inner_text("#listing")
+        sources = pd.read_csv("out/difficulty.csv")
+        assert f"r = {sources['publisher'].corr(sources['model']):.2f}" in page.text_content(
+            "#pairs"
+        )
+        page.select_option("#skill", label=[ODD[1], ODD[2]])
+        assert page.inner_text("#counted") == "6 dots"
+    for path in Path("out").glob("*.csv"):
+        cells = {cell for row in csv.reader(path.open(encoding="utf-8-sig")) for cell in row}
+        assert not [cell for cell in cells if cell.startswith("=")]
+    assert Path("out/skills.csv").read_text().startswith("\ufeff")
+    assert set(pd.read_csv("out/skills.csv")["skill"].str.lstrip("'")) == set(ODD)
+    for suffix, start in ("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml"):
+        assert Path(f"out/trajectory.{suffix}").read_bytes().startswith(start)
+
+
+def test_wrong_way_moves_equal_a_replay_with_live_students(answers):
+    tracer, log = quick(answers), answers[:100]
+    same, other = [], []
+    for _, own in log.groupby("student"):
+        student = tracer.student()
+        for row in own.itertuples():
+            before, skills = (
+                student.predict(row.item),
+                student.knowledge().set_index("skill")["p_correct"],
+            )
+            student.update(row.item, correct=row.correct)
+            same.append((student.predict(row.item) - before) * (2 * row.correct - 1))
+            moved = student.knowledge().set_index("skill")["p_correct"] - skills
+            other += list(moved.drop(list(row.skills)) * (2 * row.correct - 1))
+    found = deepirt.report(tracer, log).tables["consistency"]
+    assert found["moves"].tolist() == [100, 200]
+    assert found["wrong_way"].tolist() == pytest.approx(
+        [np.mean(np.array(x) < -1e-6) for x in (same, other)], abs=0.011
+    )
+    assert found["mean_change"].tolist() == pytest.approx(
+        [np.abs(x).mean() for x in (same, other)], abs=1e-6
+    )
+
+
+def test_item_analysis_takes_first_attempts_of_ten_students_or_more(answers):
+    log = pd.concat([answers, answers[:225:25].assign(item="rare")])
+    tracer = quick(log, "irt", refit=True, data__test_fraction=0)
+    report = deepirt.report(tracer, log, skills=["skill 1"])
+    expected = 1 - answers.drop_duplicates(["student", "item"]).groupby("item")["correct"].mean()
+    found = report.tables["difficulty"].set_index("item")["item analysis"]
+    assert found.to_dict() == pytest.approx(expected[["q1", "q4", "q7", "q10"]].to_dict())
+    assert "flatters" in report.save("out").read_text()
+    with pytest.raises(deepirt.DeepIRTError, match="no skill 'nope'"):
+        deepirt.report(tracer, log, skills=["nope"])
+
+
+@pytest.mark.parametrize("model", ["deep_irt", "bkt"])
+def test_a_tiny_log_of_unknown_ids_still_gets_a_page(model, answers):
+    log = pd.DataFrame({"student": ["new"], "item": "other", "skill": "other", "correct": 1})
+    with browser(deepirt.report(quick(answers, model), log).save("out", ["png"])) as page:
+        assert "training never met" in page.inner_text("#summary")
+
+
+def test_text_stays_text_in_every_kind_of_table():
+    frame = pd.DataFrame(
+        {"=name": ["@SUM(A1)", "-5", "-x", "a|b *c* 50%_&"], "x": [-1.5, None, 2, 3]}
+    )
+    tables.write_csv(frame, Path("t.csv"))
+    assert Path("t.csv").read_text() == "'=name,x\n'@SUM(A1),-1.5\n-5,\n'-x,2\na|b *c* 50%_&,3\n"
+    assert r"| a\|b \*c\* 50%\_\& | 3.000 |" in tables.markdown(frame)
+    assert r"a$|$b {*}c{*} 50\%\_\& & 3.000 \\" in tables.latex(frame)
