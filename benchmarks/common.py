@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
-import resource
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -20,8 +21,20 @@ def apart(function: Callable[..., Any], *args: Any) -> Any:
         return pool.submit(function, *args).result()
 
 
-def peak_mb(who: int = resource.RUSAGE_SELF) -> float:
-    return resource.getrusage(who).ru_maxrss / 1024
+def peak_mb() -> float:
+    """From /proc: getrusage would count the parent's peak from before this process began."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def command(*arguments: Any) -> tuple[float, float]:
+    """A command's seconds and peak megabytes."""
+    start, quiet = time.perf_counter(), subprocess.DEVNULL
+    process = subprocess.Popen(list(map(str, arguments)), stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, process.args)
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def seconds(function: Callable[[], Any], repeats: int = 3) -> float:

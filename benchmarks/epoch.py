@@ -3,8 +3,10 @@
 Both sides get the same windows of the same training students, batches of 32, Adam and the same
 threads. Ours is the median epoch of a real Lightning run. pyKT pads every batch to one shape, so
 its epoch is its median step, from its own `model_forward`, times the number of steps.
+With DEVICE=gpu in the environment, both run on the GPU.
 """
 
+import os
 import sys
 import time
 from statistics import geometric_mean, median
@@ -12,25 +14,34 @@ from typing import Any
 
 from common import PAPER_SETS, apart, header, peak_mb, row
 
-PEER_SECONDS = 4
+SECONDS = 2.0  # that each side is timed for, at least
+NEWER_SETS = ["assist2009", "statics2011", "synthetic"]
+DEVICE = os.environ.get("DEVICE", "cpu")  # or gpu
 
 
 def settings(*overrides: str) -> dict[str, Any]:
     from deepirt import config
 
-    return config.compose([*overrides, "trainer.enable_progress_bar=false", "logger=csv"])
+    return config.compose(
+        [f"trainer={DEVICE}", *overrides, "trainer.enable_progress_bar=false", "logger=csv"]
+    )
 
 
-def ours(*overrides: str) -> tuple[float, float]:
+def fit(config: dict[str, Any], epochs: int) -> list[float]:
+    """Each epoch's seconds."""
     from deepirt.training import gradient, job
     from deepirt.training.task import Task
 
-    config = settings(*overrides)
     log, parts, model = job.check(config)
-    data, rows = source_sequences(log, model), []
-    epochs = 3 if config["model"]["name"] == "akt" else 7
+    data, rows = source_sequences(log, model), list[Any]()
     gradient.fit(model, Task(log, data, parts.train, None, epochs, config, rows.append, None))
-    return median(row["seconds"] for row in rows[-1][1:]), peak_mb()
+    return [row["seconds"] for row in rows[-1]]
+
+
+def ours(*overrides: str) -> tuple[float, float]:
+    config = settings(*overrides)
+    once = fit(config, 1)[0]
+    return median(fit(config, min(int(SECONDS / once) + 1, 30))), peak_mb()
 
 
 def source_sequences(log: Any, model: Any) -> Any:
@@ -58,7 +69,7 @@ def peer_model(config: dict[str, Any], tags: int, items: int) -> Any:
     }[m["name"]]()
 
 
-def peer(*overrides: str) -> tuple[float, float]:
+def peer(*overrides: str, seconds: float = SECONDS) -> tuple[float, float]:
     import numpy as np
     import torch
     from pykt.models.train_model import model_forward
@@ -73,10 +84,11 @@ def peer(*overrides: str) -> tuple[float, float]:
     items = len(vocabulary.item_tags) if vocabulary.tag == "both" else 0
     item = data.table.tag[data.table.offsets[:-1]][data.codes]
     concept = data.table.tag[data.table.offsets[1:] - 1][data.codes] - items - 1
-    network = peer_model(config, vocabulary.size - items, items)
+    device = "cuda" if DEVICE == "gpu" else "cpu"
+    network = peer_model(config, vocabulary.size - items, items).to(device)
     optimizer = torch.optim.Adam(network.parameters(), config["optimizer"]["lr"])
     longest, rng, times = int((windows.stop - windows.start).max()), np.random.default_rng(0), []
-    while len(times) < 4 or sum(times) < PEER_SECONDS:
+    while len(times) < 3 or sum(times) < seconds:
         chosen = windows[rng.choice(len(windows), size, replace=False)]
         step = chosen.start[:, None] + np.arange(longest)
         real = step < chosen.stop[:, None]
@@ -87,10 +99,11 @@ def peer(*overrides: str) -> tuple[float, float]:
             padded = torch.from_numpy(values * real)
             batch |= {f"{name}seqs": padded[:, :-1], f"shft_{name}seqs": padded[:, 1:]}
         start = time.perf_counter()
-        loss = model_forward(network, batch)
+        loss = model_forward(network, {name: x.to(device) for name, x in batch.items()})
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        loss.item()  # as pyKT's own loop does; on a GPU, this waits for the step
         times.append(time.perf_counter() - start)
     return median(times[1:]) * len(windows) / size, peak_mb()
 
@@ -110,14 +123,24 @@ def table3(model: str) -> dict[str, list[str]]:
     return {name: [f"experiment=table3/{name}_{model}", "data.window=200"] for name in PAPER_SETS}
 
 
+def monotone() -> None:
+    header("at Table 3's sizes", "deep_irt, s", "monotone_irt, s", "ratio")
+    for name, overrides in table3("deep_irt").items():
+        config = settings(*overrides)
+        same = [f"model.{key}={config['model'][key]}" for key in ("N", "d", "d_k", "features")]
+        plain, monotone = ours(*overrides)[0], ours(f"data={name}", "model=monotone_irt", *same)[0]
+        row(name, plain, monotone, monotone / plain)
+
+
 def main(chosen: list[str]) -> None:
     suites = {
         "deep_irt": table3("deep_irt"),
         "large": {"N=50, d=200": ["data=assist2009_paper", "model.N=50", "model.d=200"]},
         "dkt": table3("dkt"),
+        **{m: {d: [f"data={d}", f"model={m}"] for d in NEWER_SETS} for m in ("dkt_plus", "akt")},
     }
-    for name in chosen or suites:
-        compare(name, suites[name])
+    for name in chosen or [*suites, "monotone_irt"]:
+        compare(name, suites[name]) if name in suites else monotone()
 
 
 if __name__ == "__main__":

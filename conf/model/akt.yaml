@@ -8,6 +8,6 @@ model:
   d_ff: 128
   window: 200      # steps that each layer attends to
   dropout: 0.2
-  shrinkage: 10.0  # the prior precision of each item's Rasch difficulty
+  shrinkage: 1500.0  # the prior precision of each item's Rasch difficulty
 average: 1
 patience: 3

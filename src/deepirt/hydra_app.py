@@ -18,13 +18,17 @@ from omegaconf import DictConfig
 from deepirt import config, files
 from deepirt.errors import DeepIRTError
 
+_command: list[str] = []  # as it was typed
+_settings: list[str] = []  # as Hydra takes them
+
 
 def train(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then lets errors through, to be shortened
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Hydra wants its overrides side by side, so a -m among them moves to the front.
     ordered = sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
-    sys.argv[1:] = map(config.as_typed, ordered)
+    _command[:] = sys.argv
+    sys.argv[1:] = _settings[:] = list(map(config.as_typed, ordered))
     with config.short_errors():
         hydra.main(str(config.CONF), "train", version_base="1.3")(task)()
 
@@ -35,9 +39,12 @@ def task(settings: DictConfig) -> None:
     if about.mode == RunMode.MULTIRUN:
         _in_sweep(plain, folder, about.job.name)
         return
+    sys.argv[:] = _command  # Lightning repeats it to start the other ranks
     try:
         with resumable("hydra.run.dir", folder):
             _alone(plain, folder)
+    except DeepIRTError as error:
+        sys.exit(f"error: {error}")  # here, before Hydra adds a line of its own
     finally:
         with suppress(OSError):
             folder.rmdir()  # Hydra made it; it is empty if the job was refused
@@ -45,13 +52,14 @@ def task(settings: DictConfig) -> None:
 
 def _alone(plain: dict[str, Any], folder: Path) -> None:
     from deepirt.data import source, summary
-
-    source.check(plain["data"])
-    print(summary.brief(source.load(plain["data"])), flush=True)
-
     from deepirt.inference.scores import in_words
     from deepirt.training import job
 
+    if not job.is_writer(plain):
+        job.run(plain, folder)
+        return
+    source.check(plain["data"])
+    print(summary.brief(source.load(plain["data"])), flush=True)
     tracer = job.run(plain, folder)
     metrics = tracer.metrics
     print(
@@ -95,7 +103,7 @@ def resumable(key: str, folder: Path) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        kept = [argument for argument in sys.argv[1:] if not argument.startswith(f"{key}=")]
+        kept = [argument for argument in _settings if not argument.startswith(f"{key}=")]
         at = next((n for n, argument in enumerate(kept) if "=" in argument), len(kept))
         kept.insert(at, config.as_typed(f"{key}={folder}"))
         start = (

@@ -16,6 +16,7 @@ from deepirt.experiments import sweep
 from deepirt.experiments.jobs import Job, Runner
 from deepirt.experiments.plan import Range, Settings, bare, make_plans, role
 from deepirt.hydra_app import resumable
+from deepirt.training.job import spans_processes
 
 CLUSTER_WIDTH = 8  # trials proposed at once, where a scheduler decides how many jobs run
 
@@ -50,6 +51,8 @@ class Multirun:
         width = width or self.sharing or CLUSTER_WIDTH
         check_count("hydra.sweeper.width", width)
         plans = make_plans(axes, set(optional), typed.keys() - set(map(bare, axes)), self.compose)
+        if self.sharing and any(spans_processes(plan.config) for plan in plans):
+            raise DeepIRTError("In a sweep, trainer=ddp needs hydra/launcher=submitit_slurm.")
         with resumable("hydra.sweep.dir", self.folder):
             runner = Runner(self.folder, self.launch, width)
             sweep.run(plans, self.compose, runner, sweep.Budget(**budget))

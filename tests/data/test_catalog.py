@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DATA, needs_data, quick
 
 import deepirt
 from deepirt.data import catalog, summary
 from deepirt.data.simulate import simulate, true_difficulties
+from support import DATA, needs_data, quick
 
 # Students, answers, correct rate (the paper's Table 1, for its five sets) and test answers.
 SIZES = {
@@ -37,7 +37,7 @@ def test_sizes(name):
     log, (students, answers, rate, tested) = catalog.load(name), SIZES[name]
     found = summary.counts(log)
     assert (found["students"], found["answers"]) == (students, answers)
-    assert rate is None or round(100 * found["correct_rate"], 2) == rate
+    assert rate is None or 0 <= 100 * found["correct_rate"] - rate < 0.01  # the paper truncates
     assert (log.offsets[1:] - log.test_from).sum() == tested
     assert bool(log.caveat) == (name == "assist2009_paper")
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import MODELS, quick
 
 import deepirt
 from deepirt.data import own_files
 from deepirt.data.readers import read_log
 from deepirt.data.splits import split
+from support import MODELS, quick
 
 
 def students(log, part):

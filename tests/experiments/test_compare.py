@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import log_loss, roc_auc_score
-from support import SMOKE, browser, quick
 
 import deepirt
 from deepirt.experiments import bootstrap
+from support import SMOKE, browser, quick
 
 
 def test_tables_and_page(cli):

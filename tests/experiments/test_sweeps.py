@@ -6,9 +6,9 @@ import optuna
 import pandas as pd
 import pytest
 import yaml
-from support import SMOKE, TRAIN, run, stop_when
 
 from deepirt.data import own_files
+from support import SMOKE, TRAIN, run, stop_when
 
 SWEEP = [*SMOKE, "-m", "hydra.sweep.dir=sweep"]
 

@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import MODELS, browser, quick
 
 import deepirt
 from deepirt.explain import tables
+from support import MODELS, browser, quick
 
 ODD = [
     "</script><script>alert(1)</script>",

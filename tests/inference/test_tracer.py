@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import MODELS, quick, run
 
 import deepirt
+from support import MODELS, quick, run
 
 
 @pytest.fixture(scope="module")

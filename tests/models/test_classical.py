@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from support import quick
 
 import deepirt
 from deepirt.data.simulate import true_bkt, true_difficulties
+from support import quick
 
 
 def simulate_logistic(logit_of, student_sd=0.0, students=3000):

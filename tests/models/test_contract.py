@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import MODELS, quick
 
 import deepirt
 from deepirt import config
@@ -16,6 +15,7 @@ from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkt import DKT
 from deepirt.models.layers import Dropout
 from deepirt.training.job import model_arguments
+from support import MODELS, quick
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -159,6 +159,9 @@ def test_an_unseen_item_is_predicted_from_its_skills(model, tag):
         }
     )
     log["correct"] = rng.random(6000) < np.where(item < 5, 0.9, 0.2)
-    student = quick(log, model, data__tag=tag, trainer__max_epochs=15).student()
+    student = quick(log, model, data__tag=tag, trainer__max_epochs=15).student(history=log[:20])
     easy, unknown, hard = (student.predict("new", skills) for skills in ("easy", "neither", "hard"))
-    assert easy > 0.75 > unknown > 0.35 > hard
+    assert easy > unknown + 0.1 > hard + 0.2
+    assert [easy, hard] == pytest.approx(
+        student.predict_many(range(10)).reshape(2, 5).mean(1), abs=0.03
+    )

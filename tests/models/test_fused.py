@@ -11,9 +11,12 @@ from deepirt.data.splits import Part
 from deepirt.inference.checks import random_log, random_model
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkvmn import DKVMN
+from deepirt.models.monotone_irt import MonotoneIRT
 from deepirt.ops import launch
 
 CASES = [
+    (MonotoneIRT, {}),
+    (MonotoneIRT, {"N": 3, "d": 21, "d_k": 5, "features": 7}),
     (DeepIRT, {"N": 1, "d": 7, "features": 3}),
     (DeepIRT, {"N": 20, "d": 50}),
     (DeepIRT, {"N": 5, "d_k": 9, "d_v": 33, "features": 16, "ability_tanh": False}),

@@ -10,6 +10,7 @@ from deepirt.ops.dense import dense, reference_dense
 from deepirt.ops.lookup import lookup_dot, reference_lookup_dot
 from deepirt.ops.lstm import lstm_scan, reference_lstm
 from deepirt.ops.memory import memory_scan, reference_scan
+from support import assert_same, offsets_of, scan_inputs
 
 SIZES = [
     (1, 7, [1]),
@@ -29,45 +30,6 @@ def threads(request, monkeypatch):
     torch.manual_seed(0)
     yield
     torch.set_num_threads(before)
-
-
-def outputs_and_gradients(function, args, dtype):
-    args = [
-        arg.to(dtype).clone().requires_grad_()
-        if torch.is_tensor(arg) and arg.is_floating_point()
-        else arg
-        for arg in args
-    ]
-    outputs = function(*args)
-    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    generator = torch.Generator().manual_seed(1)
-    sum((out * torch.randn(out.shape, generator=generator)).sum() for out in outputs).backward()
-    return [*outputs, *(arg.grad for arg in args if getattr(arg, "requires_grad", False))]
-
-
-def assert_same(fast, reference, *args):
-    expected = outputs_and_gradients(reference, args, torch.float64)
-    found = outputs_and_gradients(fast, args, torch.float32)
-    for got, want in zip(found, expected, strict=True):
-        scale = max(1.0, want.abs().max().item())
-        torch.testing.assert_close(got.double(), want, rtol=0, atol=1e-5 * scale)
-
-
-def offsets_of(lengths):
-    return torch.tensor([0, *np.cumsum(lengths)])
-
-
-def scan_inputs(slots, width, lengths, starts):
-    steps = sum(lengths)
-    return (
-        torch.randn(6, slots).softmax(1),
-        torch.rand(9, width),
-        torch.randn(9, width).tanh(),
-        torch.randn(starts, slots, width),
-        torch.randint(6, (steps,)),
-        torch.randint(9, (steps,)),
-        offsets_of(lengths),
-    )
 
 
 @pytest.mark.parametrize(("slots", "width", "lengths"), SIZES)

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from support import MODELS, SMOKE, TRAIN, quick, run, stop_when
 
 import deepirt
 from deepirt import files
 from deepirt.training import adam
+from support import MODELS, SMOKE, TRAIN, quick, run, stop_when
 
 
 def weights(tracer):
@@ -29,7 +29,10 @@ def test_every_model_trains_through_the_real_command_line():
     assert jobs["test_auc"].between(0.3, 1).all()
 
 
-def test_the_run_directory(cli):
+def test_the_run_directory(cli, monkeypatch):
+    monkeypatch.setattr(
+        "deepirt.training.datamodule.STEPS", 80
+    )  # validation batches of unequal size
     cli(*SMOKE, "hydra.run.dir=run", "model.d=7", "trainer=cpu")
     metrics, tracer = json.loads(Path("run/metrics.json").read_text()), deepirt.load("run")
     assert set(metrics) == {"val", "test", "epochs", "best_epoch", "parameters", "fit_seconds"}

@@ -50,7 +50,8 @@ class Batch(NamedTuple):
             return self
 
         def move(tensors: Any) -> list[Any]:
-            return [tensor.to(device, non_blocking=True) for tensor in tensors]
+            pinned = [x.pin_memory() for x in tensors] if device.type == "cuda" else tensors
+            return [tensor.to(device, non_blocking=True) for tensor in pinned]
 
         return Batch(*move(self[:4]), *(Bags(*move(bags)) for bags in self[4:]))  # type: ignore[call-arg]
 
@@ -83,8 +84,8 @@ class Sequences:
     def arrays(self, part: Part) -> Any:
         """A batch's steps, questions and answers, as three tuples of arrays."""
         return _collate(
-            part.start,
-            part.stop,
+            part.start.copy(),  # a copy is never read-only, which would compile the kernel again
+            part.stop.copy(),
             self.question,
             self.correct,
             self.codes,

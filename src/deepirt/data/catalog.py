@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from deepirt.data.log import Log, Question, join
 from deepirt.data.own_files import with_test
 from deepirt.data.readers import read_log
@@ -29,11 +31,8 @@ REPEATS = (
 
 
 def cache_folder() -> Path:
-    if folder := os.environ.get("DEEPIRT_DATA"):
-        return Path(folder).expanduser()
-    import pooch
-
-    return Path(pooch.os_cache("deepirt"))
+    named = os.environ.get("DEEPIRT_DATA")
+    return Path(named).expanduser() if named else user_cache_path("deepirt")
 
 
 def fetch(name: str) -> Path:

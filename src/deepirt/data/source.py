@@ -3,10 +3,11 @@
 import inspect
 import json
 import pkgutil
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from deepirt.data import splits
+from deepirt.data import cache, splits
 from deepirt.data.log import Log
 from deepirt.data.readers import OPTIONS
 from deepirt.data.summary import counts
@@ -18,7 +19,9 @@ _PATHS = ("path", "test_path", "q_matrix", "item_table")
 _BUILT_IN = [
     f"deepirt.data.{f}" for f in ("catalog.load", "simulate.simulate", "simulate.simulate_bkt")
 ]
-_last: dict[str, Log] = {}  # the jobs of a sweep parse their file once
+_BESIDE = ("questions.csv", "contents/questions.csv", "q_mat.npz")  # some formats read these too
+_HELD = 5_000_000  # answers in the recent logs, beyond the latest
+_recent: dict[str, Log] = {}  # the jobs of a sweep parse their file once
 
 
 def check(data: dict[str, Any]) -> None:
@@ -45,18 +48,28 @@ def load(data: dict[str, Any], **answers: Any) -> Log:
     paths = {name: Path(str(given[name])).expanduser() for name in _PATHS if given.get(name)}
     if answers:
         return function(**given | paths | answers)
-    key = json.dumps([data["_target_"], given, [_stamp(path) for path in paths.values()]])
-    if key not in _last:
-        _last.clear()
-        _last[key] = function(**given | paths)
-    return _last[key]
+    beside = [path.parent / name for path in paths.values() for name in _BESIDE]
+    stamps = [_stamp(path) for path in (*paths.values(), *beside)]
+    if (key := json.dumps([data["_target_"], given, stamps])) not in _recent:
+        while sum(map(len, _recent.values())) > _HELD:
+            del _recent[next(iter(_recent))]
+        parse = partial(function, **given | paths)
+        large = sum(size for _, size, _ in stamps) >= cache.MIN_BYTES
+        _recent[key] = cache.cached(key, parse) if large else parse()
+    return _recent[key]
 
 
-def _stamp(path: Path) -> list[Any]:
+def _stamp(path: Path) -> tuple[str, int, int]:
     """Changes when a file, or a file in a folder, does."""
-    found = sorted(path.iterdir()) if path.is_dir() else [path] * path.exists()
+    found = path.rglob("*.csv") if path.is_dir() else [path] * path.exists()
     stats = [file.stat() for file in found]
-    return [str(path.resolve()), sum(s.st_size for s in stats), sum(s.st_mtime_ns for s in stats)]
+    changed = sum(s.st_mtime_ns + s.st_ctime_ns for s in stats)  # a copy can keep the first
+    return str(path.resolve()), sum(s.st_size for s in stats), changed
+
+
+@lru_cache(16)
+def _checksum(name: str, *stamp: int) -> str | None:
+    return checksum(Path(name)) if Path(name).is_file() else None
 
 
 def reload(data: dict[str, Any], record: dict[str, Any]) -> Log:
@@ -87,7 +100,7 @@ def record(log: Log, parts: splits.Split, data: dict[str, Any]) -> dict[str, Any
         "name": Path(log.reports[0].source).stem if "path" in data else data["name"],
         "checksum": log.checksum,
         "files": {
-            key: {"path": str(path), "sha256": checksum(path) if path.is_file() else None}
+            key: {"path": str(path), "sha256": _checksum(*_stamp(path))}
             for key, path in paths.items()
         },
         "own_test": log.test_from is not None,

@@ -89,7 +89,11 @@ def tables(committee: Committee, log: Log, every_step: bool) -> Iterator[pd.Data
         answers, lengths = part.answers(), part.stop - part.start
         practised = member[log.question[answers]]
         if every_step:
-            found, last, counts = probes.trace(data, part), answers, practised.toarray()
+            found, last, counts = (
+                probes.trace(data, part),
+                answers,
+                practised.toarray().astype(np.int64),
+            )
             for own in np.split(counts, lengths.cumsum()[:-1]):
                 own.cumsum(0, out=own)
         else:

@@ -84,7 +84,7 @@ class AKT(Model):
         d_ff: int = 128,
         window: int = 200,
         dropout: float = 0.2,
-        shrinkage: float = 10.0,
+        shrinkage: float = 1500.0,
     ) -> None:
         super().__init__(vocabulary)
         check_sizes(d=d, heads=heads, blocks=blocks, d_ff=d_ff, window=window)
@@ -97,7 +97,7 @@ class AKT(Model):
         self.concept = TagEmbedding(concepts, 2 * d)  # c, and its direction of variation d
         self.result = nn.Parameter(0.1 * torch.randn(2, 2 * d))  # g, and its variation f
         self.mu = TagEmbedding(self.items, 1, sd=0)  # each item's difficulty within its concept
-        self.shrink = Shrinkage(vocabulary, shrinkage)
+        self.shrink = Shrinkage(vocabulary, torch.tensor([[shrinkage], [0]]))
         # Knowledge encoder; then in turn, question encoder and retriever, which must not see step t.
         shapes = [(d_ff, 0)] * blocks + [(0, 0), (d_ff, 1)] * blocks
         self.layers = nn.ModuleList(Layer(d, heads, ff, dropout, lag) for ff, lag in shapes)

@@ -33,11 +33,8 @@ class Memory(nn.Module):
         value = self.values(answers)
         return self.erase(value), self.add(value)  # equations 8 and 9: [answers, d_v]
 
-    def start(self) -> Tensor:
-        return self.first
-
     def forward(self, key: Tensor, batch: Batch, state: State | None) -> tuple[Tensor, State]:
-        (erase, add), memory = self.gates(batch.answers), state[0] if state else self.start()
+        (erase, add), memory = self.gates(batch.answers), state[0] if state else self.first
         reads, memory = memory_scan(
             self.attend(key), erase, add, memory, batch.question, batch.answer, batch.offsets
         )
@@ -50,14 +47,14 @@ class Memory(nn.Module):
         question = torch.stack([batch.question, batch.question, watched], 1).flatten()
         answer = F.pad(batch.answer[:, None] + 1, (0, 2)).flatten()
         reads, _ = memory_scan(
-            self.attend(key), erase, add, self.start(), question, answer, 3 * batch.offsets
+            self.attend(key), erase, add, self.first, question, answer, 3 * batch.offsets
         )
         before, *after = reads.unflatten(0, (-1, 3)).unbind(1)
         return [dropout(before), *after]
 
     def read(self, key: Tensor, state: State | None) -> Tensor:
         """Equation 5 for every student and question: [students, questions, d_v]."""
-        return self.attend(key) @ (state[0] if state else self.start())
+        return self.attend(key) @ (state[0] if state else self.first)
 
 
 class Lstm(nn.Module):

@@ -1,5 +1,6 @@
 """A model made of tag embeddings, a backbone and a head."""
 
+import math
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from deepirt.models.fused import FusedMemory
 from deepirt.models.heads import IrtHead, PlainHead
 from deepirt.models.layers import Dropout, TagEmbedding
 from deepirt.models.penalties import Penalties
-from deepirt.models.stepper import MemoryStepper
+from deepirt.models.stepper import MemoryStepper, Tables
 
 
 class Composed(Model):
@@ -37,20 +38,39 @@ class Composed(Model):
         knowledge, state = self.backbone(key, batch, state)  # [steps, width]
         return self.head(self.dropout(knowledge), key, batch.question)._replace(state=state)
 
-    def fused(self) -> FusedMemory | None:
-        # A subclass that changes the arithmetic is left to autograd.
-        same = type(self).forward is Composed.forward and type(self).loss is Composed.loss
+    def _is_plain_memory(self) -> bool:
+        """A subclass that changes the arithmetic is left to the general paths."""
         parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)
-        whole = all(weight.requires_grad for weight in self.parameters())
-        return (
-            FusedMemory(self)
-            if same and parts and whole and not (self.dropout.dropped or self.penalties)
-            else None
+        return parts and type(self).forward is Composed.forward and type(self).loss is Composed.loss
+
+    def fused(self) -> FusedMemory | None:
+        extras = (
+            self.dropout.dropped
+            or self.penalties
+            or not all(w.requires_grad for w in self.parameters())
         )
+        return FusedMemory(self) if self._is_plain_memory() and not extras else None
 
     def stepper(self) -> MemoryStepper | None:
-        parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)
-        return MemoryStepper(self) if parts and type(self).forward is Composed.forward else None
+        if not self._is_plain_memory():
+            return None
+        memory, head, bias = self.backbone, self.head, self.head.readout_bias.item()
+        squash = math.tanh if head.ability_tanh else float
+
+        def tables(wrong: Batch, right: Batch) -> Tables:
+            key, gates = (
+                self.keys(wrong.questions),
+                [torch.cat(memory.gates(b.answers)) for b in (wrong, right)],
+            )
+            return memory.attend(key), head.of_key(key), head.difficulty(key), gates
+
+        return MemoryStepper(
+            tables,
+            memory.first,
+            head.from_read,
+            head.readout,
+            lambda u: head.scale * squash(u + bias),
+        )
 
     def ask(self, questions: Bags, state: State | None = None) -> Prediction:
         key = self.keys(questions)

@@ -23,16 +23,11 @@ class PlainHead(nn.Module):
         self.readout = nn.Parameter(glorot(features, 1).flatten())
         self.readout_bias = nn.Parameter(torch.zeros(1))
 
-    def reading(self) -> tuple[Tensor, Tensor]:
-        """The weights from the knowledge to the features, and from those to the unit."""
-        return self.from_read, self.readout
-
     def of_key(self, key: Tensor) -> Tensor:
         return dense(key, self.from_key, self.bias)  # once for each distinct question
 
     def unit(self, knowledge: Tensor, key: Tensor, question: Tensor) -> Tensor:
-        weight, readout = self.reading()
-        unit = dense(knowledge, weight, self.of_key(key), "tanh", question, readout)
+        unit = dense(knowledge, self.from_read, self.of_key(key), "tanh", question, self.readout)
         return unit + self.readout_bias
 
     def difficulty(self, key: Tensor) -> Tensor:

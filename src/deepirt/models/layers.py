@@ -73,23 +73,27 @@ class Dropout(nn.Module):
 
 
 class Shrinkage(nn.Module):
-    """A Gaussian prior of this precision on each item's row of a table.
+    """A Gaussian prior on a table's rows; `precisions` [2, width] is for items and for skills.
 
-    Each answer carries its share of its item's prior, so a batch touches only its own rows, and an
-    item with few answers is pulled hardest. Skills' rows are free.
+    Each answer carries its share of its tags' priors, so a batch touches only its own rows, and a
+    tag with few answers is pulled hardest.
     """
 
     per_answer: Tensor
+    kind: Tensor
+    precisions: Tensor
 
-    def __init__(self, vocabulary: Vocabulary, precision: float) -> None:
+    def __init__(self, vocabulary: Vocabulary, precisions: Tensor) -> None:
         super().__init__()
-        own = torch.zeros(vocabulary.size)
         answers = [vocabulary.items[item] for item in vocabulary.item_tags]
-        own[: len(answers)] = precision / torch.tensor(answers)
-        self.register_buffer("per_answer", torch.cat([own[:1] * 0, own, own]), persistent=False)
+        answers += [vocabulary.skills[skill] for skill in vocabulary.skill_tags]
+        kind = (torch.arange(len(answers) + 1) > len(vocabulary.item_tags)).long()
+        self.register_buffer("per_answer", 1 / torch.tensor([torch.inf, *answers]), False)
+        self.register_buffer("kind", kind, False)
+        self.register_buffer("precisions", precisions.float(), False)
 
     def forward(self, table: TagEmbedding, bags: Bags, chosen: Tensor) -> Tensor:
         """The mean penalty of steps whose bags are `chosen`."""
-        rows = F.embedding(bags.tag, table.weight, sparse=table.sparse)
-        each = F.pad((self.per_answer[bags.tag] * rows.square().sum(1)).cumsum(0), (1, 0))
-        return each[bags.offsets].diff().index_select(0, chosen).mean() / 2
+        squares = F.embedding(bags.tag, table.weight, sparse=table.sparse).square()
+        each = self.per_answer[bags.tag] * (squares * self.precisions[self.kind[bags.tag]]).sum(1)
+        return F.pad(each.cumsum(0), (1, 0))[bags.offsets].diff().index_select(0, chosen).mean() / 2

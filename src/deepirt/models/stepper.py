@@ -1,10 +1,10 @@
 """Single steps of one student. What depends on the question alone is prepared once."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from deepirt.data.batches import Batch
 from deepirt.models.contract import Model, State
@@ -33,29 +33,33 @@ class Stepper:
         return self.model(prepared[correct], state).state
 
 
+# One question's attention, features' bias and what its logit is lowered by, and for a wrong and a
+# right answer, its erase and add vectors [2, d].
+Tables = tuple[Tensor, Tensor, Tensor, list[Tensor]]
+
+
 class MemoryStepper:
-    def __init__(self, model: Any) -> None:
-        self.model, head = model, model.head
-        weight, readout = map(array, head.reading())
-        self.head, self.first = (pack(weight), readout[None]), model.backbone.start().detach()
-        self.bias, self.scale, self.squash = head.readout_bias.item(), head.scale, head.ability_tanh
+    def __init__(
+        self,
+        tables: Callable[[Batch, Batch], Tables],
+        first: Tensor,
+        from_read: Tensor,
+        readout: Tensor,
+        finish: Callable[[float], float] = float,
+    ) -> None:
+        """`finish` turns the readout into an ability."""
+        self.tables, self.first, self.finish = tables, first.detach(), finish
+        self.head = pack(array(from_read)), array(readout)[None]
 
     @torch.inference_mode()
     def prepare(self, wrong: Batch, right: Batch) -> Any:
-        memory, head, key = self.model.backbone, self.model.head, self.model.keys(wrong.questions)
-        gates = [np.concatenate(list(map(array, memory.gates(b.answers)))) for b in (wrong, right)]
-        return (
-            array(memory.attend(key)),
-            array(head.of_key(key)),
-            head.difficulty(key).item(),
-            gates,
-        )
+        weight, bias, difficulty, gates = self.tables(wrong, right)
+        return array(weight), array(bias), difficulty.item(), list(map(array, gates))
 
     def logit(self, prepared: Any, state: State | None) -> float:
-        weight, of_key, difficulty, _ = prepared
+        weight, bias, difficulty, _ = prepared
         memory = (state[0] if state else self.first).numpy()
-        unit = memory_live.unit(memory, weight, of_key, *self.head) + self.bias
-        return self.scale * (math.tanh(unit) if self.squash else unit) - difficulty
+        return self.finish(memory_live.unit(memory, weight, bias, *self.head)) - difficulty
 
     def update(self, prepared: Any, correct: int, state: State | None) -> State:
         state = state or (self.first.clone(),)

@@ -24,7 +24,7 @@ _part: Any = None  # stands for a kernel in `_each_part`
 
 
 def is_fusable(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32
+    return tensor.is_cpu and tensor.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def array(tensor: Tensor) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The memory scan of DKVMN and Deep-IRT: read, then write, at each of a student's steps."""
 
+from importlib.util import find_spec
+
 import torch
 from torch import Tensor
 
@@ -23,8 +25,19 @@ def memory_scan(
     memory: [students, N, d], or [1, N, d] where all start alike.
     offsets: [students + 1]; student s owns the steps from offsets[s] up to offsets[s + 1].
     """
-    scan = FusedScan.apply if is_fusable(weight) else reference_scan
-    return scan(weight, erase, add, memory, question, answer, offsets)
+    if is_fusable(weight):
+        return FusedScan.apply(weight, erase, add, memory, question, answer, offsets)
+    if has_triton(weight):
+        from deepirt.ops.memory_triton import TritonScan
+
+        tables = (x.float() for x in (weight, erase, add, memory))  # whatever the precision outside
+        return TritonScan.apply(*tables, question, answer, offsets)
+    return reference_scan(weight, erase, add, memory, question, answer, offsets)
+
+
+def has_triton(tensor: Tensor) -> bool:
+    """CUDA builds of torch bring Triton on Linux."""
+    return tensor.is_cuda and tensor.dtype != torch.float64 and find_spec("triton") is not None
 
 
 def reference_scan(

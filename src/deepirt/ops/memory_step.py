@@ -21,6 +21,7 @@ from deepirt.ops.matmul import DEPTH, add_product, pack
 from deepirt.ops.memory_cpu import scan_student, scan_student_back
 from deepirt.ops.simd import (
     LANES,
+    exp,
     kernel,
     load,
     matrix,
@@ -34,13 +35,13 @@ from deepirt.ops.simd import (
 
 
 @kernel
-def _blocks(count: int, part: int, parts: int) -> list[tuple[int, int]]:
+def blocks(count: int, part: int, parts: int) -> list[tuple[int, int]]:
     start, end = count * part // parts, count * (part + 1) // parts
     return [(at, min(at + DEPTH, end)) for at in range(start, end, DEPTH)]
 
 
 @kernel
-def _project(
+def project(
     table: ndarray, bags: Any, layer: ndarray, panels: ndarray, x: ndarray, y: ndarray
 ) -> None:
     tag, share, offsets = bags
@@ -56,7 +57,7 @@ def _project(
 
 
 @kernel
-def _project_back(
+def project_back(
     x: ndarray, d_y: ndarray, transposed: ndarray, d_layer: ndarray, d_x: ndarray
 ) -> None:
     bias = len(d_layer) - 1
@@ -68,6 +69,42 @@ def _project_back(
     add_product(d_layer[:bias], x[:, :bias].T, pack(d_y))
     d_x[:] = 0
     add_product(d_x, d_y[:, : d_layer.shape[1]], transposed)
+
+
+@kernel
+def softmax(asked: ndarray, q: int, slots: int) -> None:
+    """Equation 4, in place, over the first `slots` columns of a row."""
+    row, top, summed = (
+        asked[q : q + 1].reshape(-1)[:slots].reshape(1, slots),
+        asked[q, 0],
+        np.float32(0),
+    )
+    for i in range(slots):
+        top = max(top, asked[q, i])
+    for j in range(0, slots, LANES):
+        store(row, 0, j, exp(load(row, 0, j) - top))
+    for j in range(0, slots, LANES):
+        summed += total(load(row, 0, j))
+    for j in range(0, slots, LANES):
+        store(row, 0, j, load(row, 0, j) / summed)
+
+
+@kernel
+def softmax_back(asked: ndarray, d_asked: ndarray, q: int, slots: int) -> None:
+    expected = np.float32(0)
+    for i in range(slots):
+        expected += asked[q, i] * d_asked[q, i]
+    for i in range(slots):
+        d_asked[q, i] = asked[q, i] * (d_asked[q, i] - expected)
+
+
+@kernel
+def gather_row(all_parts: ndarray, row: int) -> None:
+    """Adds one row of every other part to the first part's."""
+    rows, flat = all_parts.shape[1], all_parts.reshape(-1, all_parts.shape[2])
+    for other in range(rows + row, len(flat), rows):
+        for j in range(0, flat.shape[1], LANES):
+            store(flat, row, j, load(flat, row, j) + load(flat, other, j))
 
 
 @parallel
@@ -91,22 +128,15 @@ def make_tables(
     slots: int,
 ) -> None:
     panels = pack(key_layer[:-1])
-    for start, stop in _blocks(len(asked), part, parts):
+    for start, stop in blocks(len(asked), part, parts):
         bags = key_tag, key_share, key_offsets[start:]
-        _project(keys, bags, key_layer, panels, key_x[start:stop], asked[start:stop])
+        project(keys, bags, key_layer, panels, key_x[start:stop], asked[start:stop])
         for q in range(start, stop):
-            top, summed = asked[q, 0], np.float32(0)
-            for i in range(slots):
-                top = max(top, asked[q, i])
-            for i in range(slots):
-                asked[q, i] = np.exp(asked[q, i] - top)
-                summed += asked[q, i]
-            for i in range(slots):
-                asked[q, i] /= summed  # equation 4
+            softmax(asked, q, slots)
     panels, half = pack(value_layer[:-1]), gates.shape[1] // 2
-    for start, stop in _blocks(len(gates), part, parts):
+    for start, stop in blocks(len(gates), part, parts):
         bags = value_tag, value_share, value_offsets[start:]
-        _project(values, bags, value_layer, panels, value_x[start:stop], gates[start:stop])
+        project(values, bags, value_layer, panels, value_x[start:stop], gates[start:stop])
         for x in range(start, stop):
             for j in range(0, half, LANES):
                 store(gates, x, j, sigmoid(load(gates, x, j)))  # equation 8
@@ -134,12 +164,12 @@ def follow_students(
 ) -> None:
     """`head` is W_f's rows for the read vector, then the readout, then a row led by its bias.
 
-    The logit is scale × u − hardness × tanh(difficulty), where u is the readout, or its tanh if
-    `squash` is 1. `form` holds those three.
+    The logit is scale × u − hardness × b, where u is the readout and b the difficulty, each through
+    a tanh if its flag is 1. `form` holds scale, u's flag, hardness and b's flag.
     """
     (slots, wide), (width, features) = first.shape, (len(head) - 2, head.shape[1])
-    scale, squash, hardness = form
-    d_asked, d_gates = all_d_asked[part, : len(asked)], all_d_gates[part, : len(gates)]
+    scale, squash, hardness, bound = form
+    d_asked, d_gates = all_d_asked[part], all_d_gates[part]
     d_first, d_head = all_d_first[part], all_d_head[part]
     d_asked[:], d_gates[:] = 0, 0
     halves, d_halves = gates.reshape(-1, wide), d_gates.reshape(-1, wide)
@@ -175,12 +205,13 @@ def follow_students(
             step[0, t], step[1, t] = total(unit) + head[-1, 0], asked[q[t], slots]
             step[2, t] = 2 * correct[offsets[s] + t] - 1
         for t in range(0, steps, LANES):  # from here, step holds d_unit, d_difficulty, likelihood
-            unit, beta, sign = load(step, 0, t), tanh(load(step, 1, t)), load(step, 2, t)
-            theta = tanh(unit) if squash else unit  # equations 12 and 13
+            unit, beta, sign = load(step, 0, t), load(step, 1, t), load(step, 2, t)
+            theta = tanh(unit) if squash else unit  # equation 12
+            beta = tanh(beta) if bound else beta  # equation 13
             likelihood = sigmoid(sign * (scale * theta - hardness * beta))  # equation 14
             d_logit = sign * (likelihood - 1) * mean
             store(step, 0, t, d_logit * scale * (1 - squash * theta * theta))
-            store(step, 1, t, d_logit * hardness * (beta * beta - 1))
+            store(step, 1, t, d_logit * hardness * (bound * beta * beta - 1))
             store(step, 2, t, likelihood)
         for t in range(steps):
             loss -= np.log(step[2, t])  # equation 15
@@ -221,23 +252,17 @@ def tables_back(
     slots: int,
 ) -> None:
     transposed, d_asked = pack(np.ascontiguousarray(key_layer[:-1].T)), all_d_asked[0]
-    for start, stop in _blocks(len(asked), part, parts):
+    for start, stop in blocks(len(asked), part, parts):
         for q in range(start, stop):
-            for other in range(1, parts):
-                for j in range(0, asked.shape[1], LANES):
-                    store(d_asked, q, j, load(d_asked, q, j) + load(all_d_asked[other], q, j))
-            expected = np.float32(0)
-            for i in range(slots):
-                expected += asked[q, i] * d_asked[q, i]
-            for i in range(slots):
-                d_asked[q, i] = asked[q, i] * (d_asked[q, i] - expected)
+            gather_row(all_d_asked, q)
+            softmax_back(asked, d_asked, q, slots)
         own = slice(start, stop)
-        _project_back(key_x[own], d_asked[own], transposed, all_d_key_layer[part], d_key_x[own])
+        project_back(key_x[own], d_asked[own], transposed, all_d_key_layer[part], d_key_x[own])
     all_d_key_layer[part, -1, :slots] = 0  # attention has no bias
 
     transposed, half = pack(np.ascontiguousarray(value_layer[:-1].T)), gates.shape[1] // 2
     rows, d_gates = all_d_gates.shape[1], all_d_gates.reshape(-1, 2 * half)
-    for start, stop in _blocks(len(gates), part, parts):
+    for start, stop in blocks(len(gates), part, parts):
         for x in range(start, stop):
             for j in range(0, 2 * half, LANES):
                 gate, d_gate = load(gates, x, j), load(d_gates, x, j)
@@ -245,4 +270,4 @@ def tables_back(
                     d_gate += load(d_gates, other * rows + x, j)
                 store(d_gates, x, j, d_gate * (1 - gate) * (gate if j < half else 1 + gate))
         own, d_layer = slice(start, stop), all_d_value_layer[part]
-        _project_back(value_x[own], d_gates[own], transposed, d_layer, d_value_x[own])
+        project_back(value_x[own], d_gates[own], transposed, d_layer, d_value_x[own])

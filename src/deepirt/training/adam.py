@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -88,5 +89,7 @@ def make_adam(
     for beta in betas:
         check_number("optimizer.betas", beta, below=1)
     weights = list(parameters)
-    cls: Any = Adam if all(map(is_fusable, weights)) else torch.optim.AdamW
+    cls: Any = Adam
+    if not all(map(is_fusable, weights)):
+        cls = partial(torch.optim.AdamW, fused=weights[0].is_cuda or None)
     return cls(weights, lr=lr, betas=(first, second), eps=eps, weight_decay=weight_decay)

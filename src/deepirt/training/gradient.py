@@ -4,6 +4,7 @@ import io
 import logging
 import pickle
 import pkgutil
+import re
 import signal
 import threading
 import warnings
@@ -16,6 +17,7 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins.io import CheckpointIO
 from pytorch_lightning.strategies import SingleDeviceStrategy
+from pytorch_lightning.strategies.launchers import _SubprocessScriptLauncher
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from deepirt import files
@@ -73,9 +75,13 @@ def _trainer(**options: Any) -> pl.Trainer:
     ours = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
     ours |= {"enable_progress_bar": False, "use_distributed_sampler": False}
     try:
-        return pl.Trainer(**options | ours, plugins=[AtomicCheckpoints()])
+        trainer = pl.Trainer(**options | ours, plugins=[AtomicCheckpoints()])
     except (TypeError, ValueError, MisconfigurationException) as error:
         raise DeepIRTError(f"Lightning refuses the trainer settings: {error}") from error
+    launcher = trainer.strategy.launcher
+    if launcher and not isinstance(launcher, _SubprocessScriptLauncher):
+        raise DeepIRTError("Several devices need trainer=ddp, from a script or the command line.")
+    return trainer
 
 
 def check(model: Model, config: dict[str, Any]) -> None:
@@ -99,7 +105,8 @@ def fit(model: Model, task: Task) -> Outcome:
         in_runs = _may_step_alone(trainer, task.config)
         if in_runs:
             trainer.gradient_clip_val = None  # the optimizer clips
-    module, data = TracingModule(model, task, in_runs), AnswersModule(task, model, in_runs)
+    module = TracingModule(model, task, trainer.world_size == 1, in_runs)
+    data = AnswersModule(task, model, trainer.world_size, in_runs)
     checkpoint = task.folder / f"{task.phase}.ckpt" if task.folder else None
     if checkpoint and checkpoint.exists():
         module.record = AtomicCheckpoints().load_checkpoint(checkpoint)["record"]
@@ -140,6 +147,13 @@ def _run(trainer: pl.Trainer, module: TracingModule, data: AnswersModule, resume
         trainer.fit(module, datamodule=data, ckpt_path=resume)
     except SystemExit:  # Lightning's answer to Ctrl-C and SIGTERM, which would end a notebook
         raise KeyboardInterrupt from None
+    except RuntimeError as error:
+        if trainer.world_size > 1 and re.search("gloo|nccl|connection", str(error), re.IGNORECASE):
+            raise DeepIRTError(
+                "Another process of this run has stopped. The last checkpoint is whole: repeat the "
+                f"command with hydra.run.dir={module.task.folder} to go on."
+            ) from error
+        raise
     finally:
         module.close()
         if threading.current_thread() is threading.main_thread() and interrupt:

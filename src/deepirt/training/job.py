@@ -1,6 +1,7 @@
 """One job: a plain config goes in, and a trained and scored model comes out."""
 
 import inspect
+import os
 import pkgutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -23,6 +24,7 @@ from deepirt.models.contract import Model, find_class
 from deepirt.training import journal, run_folder
 from deepirt.training.task import Outcome, Task
 
+_RANKS = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
 GRADIENT_DESCENT = {"_target_": "deepirt.training.gradient.fit"}
 
 
@@ -63,6 +65,8 @@ def check(config: dict[str, Any], log: Log | None = None) -> tuple[Log, Split, M
     with torch.random.fork_rng(devices=[]):
         model = build(config, log, parts.train)
     fit, options = _fitter(config)
+    if "fit" in config["model"] and spans_processes(config):
+        raise DeepIRTError(f"{config['model']['name']} is fitted in one process. Use trainer=cpu.")
     if check_fit := getattr(inspect.getmodule(fit), "check", None):
         check_fit(model, config, **options)
     return log, parts, model
@@ -80,6 +84,16 @@ def _own_torch(threads: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def spans_processes(config: dict[str, Any]) -> bool:
+    trainer = config["trainer"]
+    return trainer["devices"] != 1 or trainer.get("num_nodes", 1) != 1
+
+
+def is_writer(config: dict[str, Any]) -> bool:
+    """Of several processes that train one model, the first scores it and writes the files."""
+    return not spans_processes(config) or all(os.environ.get(name, "0") == "0" for name in _RANKS)
+
+
 def run(config: dict[str, Any], folder: Path | None = None, log: Log | None = None) -> Tracer:
     """Trains, or finishes the run that `folder` holds. Without a folder, nothing is written."""
     log, parts, model = check(config, log)
@@ -89,6 +103,17 @@ def run(config: dict[str, Any], folder: Path | None = None, log: Log | None = No
             "logger": logger | {"group": f"{config['data']['name']} {config['model']['name']}"}
         }
     data = source.record(log, parts, config["data"])
+    if not is_writer(config):
+        with _own_torch(config["threads"]):
+            model, metrics, _ = _train(
+                model,
+                log,
+                parts,
+                config | {"score_test": False},
+                journal.Journal(None, config),
+                folder,
+            )
+        return Tracer(Committee([model]), metrics=metrics)
     with run_folder.locked(folder) if folder else nullcontext(), _own_torch(config["threads"]):
         if folder:
             run_folder.begin(folder, config, data, log, parts)

@@ -31,9 +31,9 @@ BAR = "{desc}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} batches [{elapsed}
 
 
 class TracingModule(pl.LightningModule):
-    def __init__(self, model: Model, task: Task, in_runs: bool) -> None:
+    def __init__(self, model: Model, task: Task, alone: bool, in_runs: bool) -> None:
         super().__init__()
-        self.model, self.task = model.train(), task
+        self.model, self.task, self.alone = model.train(), task, alone
         self.automatic_optimization = not in_runs
         self.fused = model.fused() if in_runs else None
         self.val_auc = BinaryAUROC(validate_args=False)
@@ -46,9 +46,10 @@ class TracingModule(pl.LightningModule):
         optimizer = make_optimizer(self.fused or self.model, **self.task.config["optimizer"])
         if isinstance(optimizer, Adam):
             optimizer.max_norm = self.task.config["trainer"]["gradient_clip_val"] or math.inf
+        lazy = isinstance(optimizer, Adam) and self.alone  # ranks exchange dense gradients
         for table in self.model.modules():
             if isinstance(table, TagEmbedding):
-                table.sparse = isinstance(optimizer, Adam) and is_lazy(table.weight)
+                table.sparse = lazy and is_lazy(table.weight)
         return optimizer
 
     def configure_gradient_clipping(
@@ -127,9 +128,12 @@ class TracingModule(pl.LightningModule):
         answers, counted = batch
         logit, correct = self.model(answers).logit[counted].float(), answers.correct[counted]
         chance, label = logit.sigmoid(), correct.to(torch.int8)
-        self.val_auc.update(chance, label)
-        self.val_accuracy.update(chance, label)
-        self.val_loss.update(F.binary_cross_entropy_with_logits(logit, correct), len(logit))
+        self.val_auc.update(chance, label)  # even if empty: every rank must hold the same types
+        if len(logit):
+            self.val_accuracy.update(chance, label)
+            self.val_loss.update(
+                F.binary_cross_entropy_with_logits(logit, correct, reduction="none")
+            )
 
     def on_validation_epoch_end(self) -> None:
         for name in "val_loss", "val_auc", "val_accuracy":

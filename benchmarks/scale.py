@@ -1,0 +1,58 @@
+"""Large logs and large vocabularies: python benchmarks/scale.py
+
+Each log is a CSV of simulated students, read, trained for one epoch and scored by `deepirt train`.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from common import apart, command, header, row
+from epoch import ours
+from pyarrow import csv
+
+
+def write(path: Path, students: int) -> None:
+    from deepirt.data.simulate import simulate
+
+    log = simulate(students, items=13_000, skills=190, answers=250)
+    names, step = ["student", "item", "skill", "correct"], 5_000_000
+    with csv.CSVWriter(path, pa.schema(dict.fromkeys(names, pa.int32()))) as writer:
+        for start in range(0, len(log), step):
+            item, correct = log.question[start : start + step], log.correct[start : start + step]
+            student = np.arange(start, start + len(item), dtype=np.int32) // 250
+            writer.write(pa.table([student, item, item % 190, correct.astype(np.int32)], names))
+
+
+def main(folder: Path) -> None:
+    os.environ["DEEPIRT_CACHE"] = str(folder / "cache")
+    header("answers", "students", "wall, s", "epoch, s", "µs an answer", "peak, MB", "test AUC")
+    for students in 40_000, 400_000:
+        apart(write, path := folder / "log.csv", students)
+        run = folder / str(students)
+        settings = "data=file", f"data.path={path}", "trainer.max_epochs=1", f"hydra.run.dir={run}"
+        wall, peak = command(sys.executable, "-m", "deepirt", "train", *settings)
+        metrics, size = json.loads((run / "metrics.json").read_text()), 250 * students
+        row(
+            f"{size:,}",
+            f"{students:,}",
+            wall,
+            metrics["fit_seconds"],
+            1e6 * wall / size,
+            peak,
+            metrics["test"]["auc"],
+        )
+    header("2 million answers", "epoch at 100 items, s", "at 50,000 items, s", "ratio")
+    for model in "deep_irt", "monotone_irt":
+        same = "data.students=10000", "data.answers=200", "data.tag=item", f"model={model}"
+        few, many = (apart(ours, *same, f"data.items={items}")[0] for items in (100, 50_000))
+        row(model, few, many, many / few)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,60 @@
+"""The paper's search for Deep-IRT on ASSIST2009: python benchmarks/search.py
+
+Runs all 20 settings × 5 folds through the command line. pyKT's time for the same epochs is its
+measured epoch at each setting, without validation. Then a sweep of tiny jobs shows their overhead.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from common import apart, header, row, seconds
+from epoch import peer
+
+
+def sweep(folder: Path, *settings: str) -> tuple[float, pd.DataFrame]:
+    command = [
+        sys.executable,
+        "-m",
+        "deepirt",
+        "train",
+        "-m",
+        *settings,
+        f"hydra.sweep.dir={folder}",
+    ]
+    wall = seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL), 1)
+    return wall, pd.read_csv(folder / "jobs.csv")
+
+
+def peer_seconds(epochs: pd.Series) -> float:
+    settings = ([f"model.N={n}", f"model.d={d}"] for n, d in epochs.index)
+    return sum(
+        count * peer("data=assist2009_paper", *s, seconds=1)[0]
+        for s, count in zip(settings, epochs, strict=True)
+    )
+
+
+def main(folder: Path) -> None:
+    search = "experiment=paper", "data=assist2009_paper", "hydra.sweeper.final_seeds=0"
+    wall, jobs = sweep(folder / "search", *search, "hydra/launcher=joblib")
+    slow = apart(peer_seconds, jobs.groupby(["model.N", "model.d"])["epochs"].sum())
+    header("jobs", "epochs", "pyKT, min", "deepirt, min", "ratio")
+    row(len(jobs), int(jobs["epochs"].sum()), slow / 60, wall / 60, slow / wall)
+
+    tiny = "data=assist2009_paper", "trainer.max_epochs=1", "model.d=10"
+    found = [
+        sweep(folder / str(n), *tiny, f"model.N={values}")
+        for n, values in enumerate(["1,2", "1,2,3,4,5"])
+    ]
+    (short, few), (long, many) = (
+        (wall - jobs["fit_seconds"].sum(), len(jobs)) for wall, jobs in found
+    )
+    header("a job beyond its training, s")
+    row((long - short) / (many - few))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
