@@ -11,6 +11,6 @@ model:
   difficulty_shrinkage: 1.5  # of its difficulty about theirs,
   skill_shrinkage: 3.0       # and of a skill's embedding about zero
 optimizer:
-  lr: 0.006
+  lr: 0.012
 average: 1
 patience: 5

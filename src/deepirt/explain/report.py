@@ -133,9 +133,7 @@ class Report:
         label = self.tracer.committee.vocabulary.label
         if "difficulty" in table and "answers" in table:
             common = table.sort_values("answers", ascending=False, kind="stable")[:PAGE_ROWS]
-            table = common.sort_values("difficulty", ascending=False).drop(
-                columns="name", errors="ignore"
-            )
+            table = common.sort_values("p_new").drop(columns="name", errors="ignore")
             if "skill" in table:
                 table = table.assign(skill=table["skill"].map(label))
             else:
@@ -157,6 +155,9 @@ class Report:
             "hardest": ranked[:size],
             "easiest": ranked[::-1][:size],
             "majority": max(self.correct.mean(), 1 - self.correct.mean()),
+            "agreement": self.tables["correlations"]["model"]
+            .set_axis(self.tables["correlations"]["source"])
+            .get("IRT", np.nan),
             "wrong_way": self.tables["consistency"]["wrong_way"].iloc[0],
             "notes": [note for note in (self.tracer.metrics.get("caveat"), unseen) if note],
         }

@@ -1,0 +1,128 @@
+"""Every model on every catalog set: python benchmarks/leaderboard.py [--report]
+
+Runs go to outputs/leaderboard, one thread each, and the same command resumes them. --report only
+prints the tables for the runs that are finished. Settings are conf/experiment/tuned/SET_MODEL.yaml
+where that exists, and otherwise conf/experiment/leaderboard.yaml.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import header, row
+from joblib import Parallel, delayed
+
+import deepirt
+from deepirt import config, files
+from deepirt.data.catalog import CATALOG
+from deepirt.explain.consistency import consistency
+from deepirt.inference import scores
+from deepirt.training import job
+
+FOLDER = Path("outputs/leaderboard")
+SEEDS = {"monotone_irt": 5}
+QUICK = ["monotone_irt", "best_lr", "irt", "lfa", "pfa", "rpfa", "bkt", "ibkt"]
+NEURAL = ["deep_irt", "dkvmn", "akt", "dkt", "dkt_plus", "dkt_irt"]
+SAMPLED = ["bkt_hbm", "ibkt_hbm", "ibkt_w", "ibkt_w2g"]
+
+
+def measure(tracer: deepirt.Tracer, path: Path) -> None:
+    log = tracer.read(None)
+    part = tracer.held_out(log)
+    assert part is not None
+    logit, correct = tracer.logits(log, part), part.take(log.correct)
+    found = scores.score(logit, correct) | {"calibration": scores.calibration_error(logit, correct)}
+    found["wrong way"] = consistency(tracer.committee, log, part)["wrong_way"][0]
+    converged = "NOT CONVERGED" not in tracer.metrics.get("caveat", "")
+    files.write_json(
+        path, found | {"seconds": tracer.metrics["fit_seconds"], "converged": converged}
+    )
+
+
+def train(data: str, model: str, seed: int) -> None:
+    if (result := FOLDER / data / f"{model}-{seed}.json").exists():
+        return
+    tuned = (config.CONF / f"experiment/tuned/{data}_{model}.yaml").exists()
+    overrides = [
+        f"experiment={f'tuned/{data}_{model}' if tuned else 'leaderboard'}",
+        f"seed={seed}",
+    ]
+    overrides += [
+        f"data={data}",
+        f"model={model}",
+        "logger=csv",
+        "threads=1",
+        "trainer.enable_progress_bar=false",
+    ]
+    overrides += ["refit_epochs=1"] * (model in SAMPLED)  # nothing to choose, so one fit is enough
+    measure(job.run(config.compose(overrides), result.with_suffix("")), result)
+
+
+def choose_members(data: str) -> list[Path]:
+    """Adds runs at equal weight while that lowers the loss on the validation students."""
+    runs = [FOLDER / data / f"{m}-{s}" for m in QUICK + NEURAL for s in range(SEEDS.get(m, 1))]
+    val = {run: pd.read_parquet(run / "predictions.parquet").query("part == 'val'") for run in runs}
+    correct, chosen = val[runs[0]]["correct"].to_numpy(), list[Path]()
+
+    def loss(members: list[Path]) -> float:
+        return scores.score(np.mean([val[run]["logit"] for run in members], 0), correct)["loss"]
+
+    while left := [run for run in runs if run not in chosen]:
+        best = min(left, key=lambda run: loss([*chosen, run]))
+        if chosen and loss([*chosen, best]) >= loss(chosen):
+            break
+        chosen.append(best)
+    return chosen
+
+
+def combine(data: str) -> None:
+    if not (result := FOLDER / data / "ensemble-0.json").exists():
+        tracer = deepirt.ensemble(choose_members(data))
+        tracer.save(result.with_suffix(""))
+        measure(tracer, result)
+
+
+def report() -> None:
+    for data in CATALOG:
+        rows: list[tuple[Any, ...]] = []
+        for model in ["ensemble", *QUICK, *NEURAL, *SAMPLED]:
+            if not (paths := sorted((FOLDER / data).glob(f"{model}-*.json"))):
+                continue
+            found = pd.DataFrame([json.loads(path.read_text()) for path in paths])
+            mean, spread = found.mean(), f" ± {100 * found['auc'].std():.2f}" * (len(found) > 1)
+            name = deepirt.load(paths[0].with_suffix("")).name if model == "ensemble" else model
+            name += "" if found["converged"].all() else " (not converged)"
+            shares = (f"{100 * mean[key]:.1f}" for key in ("calibration", "wrong way"))
+            rows.append(
+                (
+                    -mean["auc"],
+                    name,
+                    f"{100 * mean['auc']:.2f}{spread}",
+                    f"{mean['loss']:.4f}",
+                    *shares,
+                    f"{mean['seconds']:.1f}",
+                )
+            )
+        print(f"\n### {data}")
+        header("model", "AUC", "loss", "calibration", "wrong way", "seconds")
+        for cells in sorted(rows):
+            row(*cells[1:])
+
+
+def main() -> None:
+    def jobs(models: list[str]) -> list[Any]:
+        return [
+            delayed(train)(d, m, s) for m in models for d in CATALOG for s in range(SEEDS.get(m, 1))
+        ]
+
+    for work in jobs(QUICK + NEURAL), map(delayed(combine), CATALOG), jobs(SAMPLED):
+        Parallel(n_jobs=-1, batch_size=1)(work)
+
+
+if __name__ == "__main__":
+    if "--report" not in sys.argv:
+        main()
+    report()
