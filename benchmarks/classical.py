@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import header, row, seconds
 
 import deepirt
+from common import header, row, seconds
 from deepirt.data import catalog
 from deepirt.data.splits import split
 
@@ -32,7 +32,8 @@ model, start = Model(seed=0), time.perf_counter()
 model.fit(data=train)
 print(time.perf_counter() - start)
 for name, data in zip(sys.argv[1:], (train, test)):
-    model.predict(data=data).sort_values("order_id")["correct_predictions"].to_csv(name + ".p", index=False, header=False)
+    found = model.predict(data=data).sort_values("order_id")
+    found["correct_predictions"].to_csv(name + ".p", index=False, header=False)
 """
 
 

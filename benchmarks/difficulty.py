@@ -4,9 +4,9 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from common import header, row
 
 import deepirt
+from common import header, row
 from deepirt.data.simulate import true_difficulties
 
 MODELS = ["deep_irt", "monotone_irt"]

@@ -1,17 +1,18 @@
 """Live and batch prediction beside pyKT's Deep-IRT: python benchmarks/inference.py
 
 Both use ASSIST2009 at Table 3's sizes. pyKT keeps no state, so a live prediction reruns the
-student's 200 answers. In batch it scores windows of 200, in batches of 32 or 256, whichever is faster.
+student's 200 answers. In batch it scores windows of 200, in batches of 32 or 256,
+whichever is faster.
 """
 
 from functools import partial
 
 import numpy as np
 import torch
-from common import header, row, seconds
 from pykt.models.deep_irt import DeepIRT
 
 import deepirt
+from common import header, row, seconds
 from deepirt.data import catalog
 from deepirt.data.splits import Part
 

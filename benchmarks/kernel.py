@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import PAPER_SETS, header, row, seconds
-from epoch import fit, settings
 
+from common import PAPER_SETS, header, row, seconds
 from deepirt.ops import memory_step
 from deepirt.ops.launch import parallel
 from deepirt.ops.simd import LANES, splat, total
 from deepirt.training.adam import Adam
+from epoch import fit, settings
 
 ROUNDS = 20_000_000
 

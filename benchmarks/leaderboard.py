@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import header, row
 from joblib import Parallel, delayed
 
 import deepirt
+from common import header, row
 from deepirt import config, files
 from deepirt.data.catalog import CATALOG
 from deepirt.explain.consistency import consistency

@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from common import command, header, row, seconds
-
 import deepirt
+from common import command, header, row, seconds
 
 FAMILIES = ["deep_irt", "monotone_irt", "dkt", "akt", "best_lr", "ibkt"]
 SHORT = {"trainer.max_epochs": 2, "trainer.enable_progress_bar": False}

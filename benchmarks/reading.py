@@ -16,8 +16,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from common import apart, header, peak_mb, row
 from pyarrow import csv
+
+from common import apart, header, peak_mb, row
 
 LENGTH = 250  # answers a student
 

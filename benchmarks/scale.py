@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import csv
+
 from common import apart, command, header, row
 from epoch import ours
-from pyarrow import csv
 
 
 def write(path: Path, students: int) -> None:

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+
 from common import apart, header, row, seconds
 from epoch import peer
 

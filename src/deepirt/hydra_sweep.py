@@ -92,7 +92,9 @@ def _axis(override: Override) -> list[Any] | Range:
         whole = isinstance(found.start, int) and isinstance(found.end, int)
         axis = Range(found.start, found.end, None, log, whole)
     else:
-        values = [v.text if isinstance(v, QuotedString) else v for v in override.sweep_iterator()]
+        values: list[Any] = [
+            v.text if isinstance(v, QuotedString) else v for v in override.sweep_iterator()
+        ]
         if not values:
             raise DeepIRTError(f"{override.input_line} holds no value. Widen it.")
         if not override.is_range_sweep() or role(key) != "choice":

@@ -196,6 +196,7 @@ main(["inspect", "log.csv"])
 print("loaded", {"torch", "numba", "hydra"} & set(sys.modules))
 main(["predict", "run", "log.csv", "-o", "out.csv"])
 deepirt.load("run").student().predict("q1")
-print("loaded", {"pytorch_lightning", "torchmetrics", "hydra", "omegaconf", "wandb"} & set(sys.modules))
+heavy = {"pytorch_lightning", "torchmetrics", "hydra", "omegaconf", "wandb"}
+print("loaded", heavy & set(sys.modules))
 """
     assert run(sys.executable, "-c", code).count("loaded set()") == 3

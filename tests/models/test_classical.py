@@ -164,7 +164,7 @@ def test_bounds_hold_and_are_reported():
     assert skills["guess"].between(0.01, 0.05).all()
     assert skills["at_bound"].str.contains("guess").all()
     assert set(tracer.metrics["at_bound"]) == set(skills["skill"])
-    with pytest.raises(deepirt.DeepIRTError, match="Guess . slip"):
+    with pytest.raises(deepirt.DeepIRTError, match=r"Guess \+ slip"):
         quick(log, "bkt", model__bounds__guess=[0.6, 0.7], model__bounds__slip=[0.45, 0.5])
 
 

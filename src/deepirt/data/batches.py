@@ -53,7 +53,7 @@ class Batch(NamedTuple):
             pinned = [x.pin_memory() for x in tensors] if device.type == "cuda" else tensors
             return [tensor.to(device, non_blocking=True) for tensor in pinned]
 
-        return Batch(*move(self[:4]), *(Bags(*move(bags)) for bags in self[4:]))  # type: ignore[call-arg]
+        return Batch(*move(self[:4]), *(Bags(*move(bags)) for bags in self[4:]))
 
 
 class Sequences:
@@ -79,7 +79,7 @@ class Sequences:
 
     def batch(self, part: Part) -> Batch:
         steps, questions, answers = self.arrays(part)
-        return Batch(*map(torch.from_numpy, steps), Bags.of(questions), Bags.of(answers))  # type: ignore[call-arg]
+        return Batch._make([*map(torch.from_numpy, steps), Bags.of(questions), Bags.of(answers)])
 
     def arrays(self, part: Part) -> Any:
         """A batch's steps, questions and answers, as three tuples of arrays."""

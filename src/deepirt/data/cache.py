@@ -84,7 +84,7 @@ def _open(entry: Path) -> Log:
         [Report(**report) for report in about["reports"]],
         about.pop("checksum"),
     )
-    log = Log(**about, **arrays, extras=extras)
+    log = Log(**about | arrays, extras=extras)
     vars(log)["checksum"] = checksum  # where its cached property keeps it
     entry.touch()
     return log

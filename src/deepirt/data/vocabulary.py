@@ -64,7 +64,7 @@ class Vocabulary:
                     f"Use data.tag=auto, or name their column with data.columns.{kind}."
                 )
         names = {skill: name for skill, name in log.skill_names.items() if skill in skills}
-        return Vocabulary(tag, *map(_by_key, (items, skills, usual, names)))
+        return Vocabulary(tag, _by_key(items), _by_key(skills), _by_key(usual), _by_key(names))
 
     @cached_property
     def _by_name(self) -> dict[str, str]:

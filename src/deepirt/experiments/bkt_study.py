@@ -209,7 +209,8 @@ def _verdict(spreads: pd.DataFrame, tracers: dict[str, Tracer]) -> str:
         )
     return (
         f"{answer}: on the logit scale, students spread by {row['students']:.2f} and skills by "
-        f"{row['skills']:.2f}. The probability that students vary more is {chance:.2f} ({sound[0]})."
+        f"{row['skills']:.2f}. The probability that students vary more is {chance:.2f} "
+        f"({sound[0]})."
     )
 
 

@@ -50,7 +50,7 @@ def combine(runs: Sequence[Member], weights_from: Answers | None = None) -> Trac
         tracer.metrics[key] = sum(member.metrics.get(key, 0) for member in members)
     if caveats := dict.fromkeys(m.metrics["caveat"] for m in members if "caveat" in m.metrics):
         tracer.metrics["caveat"] = " ".join(caveats)
-    # It has test students of its own only if every member held out the same, and they chose nothing.
+    # It has test students only if every member held out the same ones, and they chose nothing.
     if not chose and members[0].data and len(set(map(_test_students, members))) == 1:
         first = members[0].config
         tracer.config = {
@@ -71,7 +71,7 @@ def _test_students(tracer: Tracer) -> str:
 
 
 def _meets_test_students(run: Any, log: Log) -> bool:
-    """Refuses students that the run trained on; validation students chose its epoch, so they count."""
+    """Refuses students that the run trained on, or that chose its epoch."""
     if isinstance(run, Tracer) or not (run / "split.parquet").exists():
         raise DeepIRTError(
             "Fitting weights needs training run directories, which record who was trained on. "

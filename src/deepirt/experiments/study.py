@@ -120,7 +120,7 @@ class Search:
         return param if isinstance(axis, Range) else next(v for v in axis if _label(v) == param)
 
     def _report(self, live: optuna.Trial, trial: Trial) -> bool:
-        """Whether the trial should stop. One that an earlier attempt let go on is not asked again."""
+        """Whether the trial should stop. One that already went on is not asked again."""
         known = self.study.get_trials(deepcopy=False)[live.number].intermediate_values
         for step, job in enumerate(trial.jobs):
             if step not in known and (loss := job.loss) is not None:

@@ -25,15 +25,15 @@ def build(groups: Sequence[Group], scores: pd.DataFrame, entity: str) -> Any:
     names = sorted({logger["group"] for logger in loggers})
     settings = {k: v for group in groups for k, v in brief(group.runs[0].settings).items()}
     axes = [k for k, v in settings.items() if k.startswith("model.") and type(v) in (int, float)]
-    metrics = [
+    metrics: list[Any] = [
         *map(wr.Config, [*axes, "optimizer.lr"]),
         *map(wr.SummaryMetric, ["val_loss", "val_auc"]),
     ]
     curves = [wr.LinePlot(title=y, x="epoch", y=[y]) for y in ("val_auc", "val_loss", "train_loss")]
     columns = [wr.ParallelCoordinatesPlotColumn(metric=metric) for metric in metrics]
     runs = wr.Runset(filters=f"Metric('Group') in {names!r}", groupby=["group", "jobType"])
-    panels = [*curves, wr.ParallelCoordinatesPlot(columns=columns)]
-    blocks = [wr.H1("Scores"), wr.MarkdownBlock(markdown(scores)), wr.H1("Training")]
+    panels: list[Any] = [*curves, wr.ParallelCoordinatesPlot(columns=columns)]
+    blocks: list[Any] = [wr.H1("Scores"), wr.MarkdownBlock(markdown(scores)), wr.H1("Training")]
     return wr.Report(
         project=projects.pop(),
         entity=entity,

@@ -14,7 +14,7 @@ NOISE = 1e-6  # a smaller change of probability is float32's rounding, and no mo
 
 
 def consistency(committee: Committee, log: Log, part: Part) -> pd.DataFrame:
-    """A move is the wrong way if the chance falls after a right answer or rises after a wrong one."""
+    """Wrong way: the chance falls after a right answer or rises after a wrong one."""
     part = part.sample(STUDENTS)
     part = Part(part.start, part.start, np.minimum(part.stop, part.start + STEPS))
     every, data = Probes(committee), committee.encode(log)

@@ -53,7 +53,7 @@ def _first_attempts(log: Log, units: list[tuple[str, ...]]) -> Log:
 
 
 def by_source(committee: Committee, log: Log) -> pd.DataFrame:
-    """A row for each item that enough students tried, or each skill if the model sees only those."""
+    """A row for each item that enough students tried, or each skill for a model of skills."""
     vocabulary = committee.vocabulary
     unit = "item" if vocabulary.item_tags else "skill"
     own = getattr(fitted, f"{unit}s")(committee).set_index(unit)

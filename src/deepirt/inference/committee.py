@@ -33,10 +33,10 @@ class Outputs(NamedTuple):
     @staticmethod
     def of(prediction: Prediction) -> "Outputs":
         logit, _, *rest = prediction
-        return Outputs(logit.numpy(), *(x if x is None else x.numpy() for x in rest))  # type: ignore[attr-defined]
+        return Outputs(logit.numpy(), *(x if x is None else x.numpy() for x in rest))
 
     def map(self, function: Any) -> "Outputs":
-        return Outputs(*(x if x is None else function(x) for x in self))
+        return Outputs._make(x if x is None else function(x) for x in self)
 
     def columns(self) -> dict[str, ndarray]:
         """As users see them."""
@@ -47,7 +47,7 @@ class Outputs(NamedTuple):
     @staticmethod
     def join(parts: Sequence["Outputs"], function: Any = np.concatenate) -> "Outputs":
         columns = zip(*parts, strict=True)
-        return Outputs(*(None if any(x is None for x in c) else function(c) for c in columns))  # type: ignore[arg-type]
+        return Outputs._make(None if any(x is None for x in c) else function(c) for c in columns)
 
 
 @dataclass(frozen=True)

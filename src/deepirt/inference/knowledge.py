@@ -1,4 +1,4 @@
-"""Knowledge states: what a model would predict for each skill, at a point in a student's history."""
+"""Knowledge states: what a model would predict for each skill, at a point in a history."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -31,11 +31,12 @@ def auc(logit: ndarray, correct: ndarray) -> float | None:
 def calibration(
     logit: ndarray, correct: ndarray, bins: int = 10
 ) -> tuple[ndarray, ndarray, ndarray]:
-    """For equal bins of probability that hold answers: their count, mean forecast and right rate."""
+    """Count, mean forecast and right rate, for each bin of probability that holds answers."""
     chance = sigmoid(logit)
     which = np.minimum((chance * bins).astype(int), bins - 1)
     count, forecast, right = (np.bincount(which, x, bins) for x in (None, chance, correct))
-    return count[count > 0], *(x[count > 0] / count[count > 0] for x in (forecast, right))
+    used = count > 0
+    return count[used], forecast[used] / count[used], right[used] / count[used]
 
 
 def calibration_error(logit: ndarray, correct: ndarray) -> float:

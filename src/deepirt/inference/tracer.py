@@ -76,9 +76,10 @@ class Tracer:
         strange = np.array([not any(own for *_, own in vocabulary.bag(q)) for q in log.questions])
         if not (count := np.count_nonzero(strange[log.question])):
             return ""
+        kind = "items" if vocabulary.item_tags else "skills"
         return (
-            f"{count:,} of {len(log):,} answers are on {'items' if vocabulary.item_tags else 'skills'} "
-            "that training never met, and are predicted from similar ones."
+            f"{count:,} of {len(log):,} answers are on {kind} that training never met, and are "
+            "predicted from similar ones."
         )
 
     def logits(self, log: Log, part: Part) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""AKT (Ghosh et al. 2020): Rasch embeddings, two encoders and a retriever, with monotonic attention."""
+"""AKT (Ghosh et al. 2020): Rasch embeddings, two encoders and a knowledge retriever."""
 
 import torch
 from torch import Tensor, nn
@@ -98,7 +98,7 @@ class AKT(Model):
         self.result = nn.Parameter(0.1 * torch.randn(2, 2 * d))  # g, and its variation f
         self.mu = TagEmbedding(self.items, 1, sd=0)  # each item's difficulty within its concept
         self.shrink = Shrinkage(vocabulary, torch.tensor([[shrinkage], [0]]))
-        # Knowledge encoder; then in turn, question encoder and retriever, which must not see step t.
+        # The knowledge encoder; then question encoder and retriever, which lags by a step.
         shapes = [(d_ff, 0)] * blocks + [(0, 0), (d_ff, 1)] * blocks
         self.layers = nn.ModuleList(Layer(d, heads, ff, dropout, lag) for ff, lag in shapes)
         hidden = [Dense(2 * d, d_ff), nn.ReLU(), Dropout(dropout), Dense(d_ff, d), nn.ReLU()]

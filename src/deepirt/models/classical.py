@@ -40,5 +40,5 @@ class Classical(Model):
 
 
 def _prediction(outputs: list[Any], state: Sequence[ndarray]) -> Prediction:
-    logit, *rest = (x if x is None else torch.from_numpy(x) for x in outputs)
-    return Prediction(logit, tuple(map(torch.from_numpy, state)), *rest)
+    rest = (x if x is None else torch.from_numpy(x) for x in outputs[1:])
+    return Prediction(torch.from_numpy(outputs[0]), tuple(map(torch.from_numpy, state)), *rest)

@@ -93,7 +93,7 @@ class Model(nn.Module):
 def reshaped(prediction: Prediction, students: int, questions: int) -> Prediction:
     logit, _, *parts = prediction
     shape = students, questions
-    return Prediction(logit.view(shape), (), *(p if p is None else p.view(shape) for p in parts))  # type: ignore[attr-defined]
+    return Prediction(logit.view(shape), (), *(p if p is None else p.view(shape) for p in parts))
 
 
 def class_name(cls: type) -> str:

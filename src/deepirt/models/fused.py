@@ -22,7 +22,7 @@ def _whole_vectors(width: int) -> int:
 
 
 class Fused:
-    """Holds a copy of a model's small weights as layers of one flat tensor, and shares its tables."""
+    """Holds a copy of a model's small weights in one flat tensor, and shares its tables."""
 
     pairs: list[tuple[Tensor, Tensor]]  # each of the model's weights, and its copy
 
@@ -66,7 +66,7 @@ class Fused:
         return self._scratch[name][:rows]
 
     def projection(self, side: int, rows: int) -> tuple[ndarray, ...]:
-        """Room for a layer's input and output, each part's gradient of the output, and the input's."""
+        """Room for a layer's input, its output, and their gradients (the output's by part)."""
         inputs, outputs = self.shapes[side]
         x, y = self.scratch(f"x{side}", 2 * rows, inputs - 1), self.table(f"y{side}", rows, outputs)
         return x[:rows], *y, x[rows:]
@@ -157,7 +157,7 @@ class FusedMonotone(Fused):
             np.zeros((slots, wide), np.float32),
             np.array([1, 0, 1, 0], np.float32),
         )
-        self.prior = tuple(
+        self.prior: Any = tuple(
             map(array, (model.shrink.per_answer, model.shrink.kind, model.shrink.precisions))
         )
 

@@ -1,4 +1,4 @@
-"""IRT, LFA, PFA, R-PFA and Best-LR: one logistic regression, on different counts of earlier answers."""
+"""IRT, LFA, PFA, R-PFA and Best-LR: one logistic regression on counts of earlier answers."""
 
 from collections.abc import Sequence
 from typing import Any

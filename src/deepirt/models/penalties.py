@@ -25,7 +25,7 @@ class Penalties:
         return any(vars(self).values())
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
-        """Waviness is a mean over all tags. Each student here watches one, drawn from the batch's."""
+        """Waviness is a mean over tags. Each student watches one, drawn from the batch's."""
         key, steps = model.keys(batch.questions), len(batch.correct)
         student = torch.repeat_interleave(batch.offsets.diff(), output_size=steps)
         watched = torch.randint(len(key), (batch.students,), device=key.device)[student]

@@ -37,7 +37,7 @@ class Chains(NamedTuple):
 
     skill: ndarray  # [chains]
     student: ndarray
-    count: ndarray  # [1, chains]: how many alike chains it stands for
+    copies: ndarray  # [1, chains]: how many alike chains it stands for
     starts: ndarray  # [blocks + 1], into `signs`
     signs: ndarray  # [steps, LANES]: 1 for right, -1 for wrong, 0 past a chain's end
 
@@ -100,7 +100,7 @@ def likelihood(
         guess, by_guess, _ = _stretch(get(z, 2), bounds[2, 0], bounds[2, 1])
         slip, by_slip, slip_by_guess = _slip(get(z, 3), guess, bounds)
         forget, by_forget, _ = _stretch(get(z, 4), bounds[4, 0], bounds[4, 1])
-        unknown, count = 1 - known, load(chains.count, 0, first)
+        unknown, count = 1 - known, load(chains.copies, 0, first)
         m0, m1, m2, m3, m4 = splat(1), zero, zero, zero, zero  # d known / d parameter
         g0, g1, g2, g3, g4 = zero, zero, zero, zero, zero  # d log-likelihood / d parameter
         product = splat(1)

@@ -92,7 +92,7 @@ def fit(model: BKT, task: Task, weights: bool, **options: Any) -> Outcome:
 
 
 def _draws(model: BKT, x: ndarray, sizes: tuple[int, int, int, int]) -> tuple[Any, Any]:
-    """What people read, each [chains, draws, ...], and the means of the names with an underscore."""
+    """What people read, each [chains, draws, ...], and the means of the _names."""
     draws, means, points = (
         defaultdict(list),
         defaultdict[str, Any](float),

@@ -73,7 +73,7 @@ class AnswersModule(pl.LightningDataModule):
         return Batches(len(starts), make)
 
     def val_dataloader(self) -> Any:
-        """Whole students, each on one rank. A rank with too few gets a batch that does not count."""
+        """Whole students, each on one rank. A rank with too few gets an idle batch."""
         val = self.task.val or self.task.train[:0]
         chunks = val.chunks(min(STEPS, val.size // self.ranks + 1), self.students_at_once)
         idle = Part(val.start[:1], val.start[:1] + 1, val.start[:1] + 1)

@@ -72,7 +72,11 @@ def _trainer(**options: Any) -> pl.Trainer:
             "build of torch."
         )
     check_count("trainer.max_epochs", options.get("max_epochs"))
-    ours = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
+    ours: dict[str, Any] = {
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_model_summary": False,
+    }
     ours |= {"enable_progress_bar": False, "use_distributed_sampler": False}
     try:
         trainer = pl.Trainer(**options | ours, plugins=[AtomicCheckpoints()])

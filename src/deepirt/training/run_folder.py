@@ -23,7 +23,7 @@ _NO_EFFECT = ("logger.", "trainer.enable_progress_bar", "threads")
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in config.items():
         nested = isinstance(value, dict)
         flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
@@ -79,7 +79,7 @@ def begin(
         if (folder / name).exists() and (folder / name).read_bytes() != text.encode():
             raise DeepIRTError(f"{folder} already has a {name}. {mend}")
     files.write(folder / "config.yaml", text)
-    sizes = {"student": log.students}
+    sizes: dict[str, Any] = {"student": log.students}
     for name, part in ("train", parts.train), ("val", parts.val), ("test", parts.test):
         found = np.bincount(log.student_of(part.start), part.stop - part.scored, len(log.students))
         sizes[name] = found.astype(np.int64)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -24,7 +24,7 @@ from deepirt.errors import DeepIRTError, check_choice, check_number
 
 FORMAT_NAMES = ["auto", *formats.FORMATS, *sequences.LAYOUTS, "pykt-sequences", "ednet"]
 OPTIONS = [option.name for option in fields(Options)]
-Answers = str | os.PathLike[str] | pd.DataFrame | Log
+Answers: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Log
 
 
 def read_log(source: Answers, **given: Any) -> Log:

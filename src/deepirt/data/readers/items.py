@@ -37,8 +37,8 @@ class Items:
         logged = {question.item for question in log.questions}
         if not logged & {*self.skills, *self.difficulty, *self.keys}:
             raise DeepIRTError(
-                f"{self.source} lists none of the log's items, such as {listed(sorted(logged), 3)}. "
-                "Give it the log's item ids."
+                f"{self.source} lists none of the log's items, such as "
+                f"{listed(sorted(logged), 3)}. Give it the log's item ids."
             )
         question = Coded(log.question, log.questions).map(
             lambda q: Question(q.item, self.skills.get(q.item, q.skills))

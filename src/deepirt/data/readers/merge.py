@@ -29,7 +29,7 @@ def answer_ids(columns: dict[str, Any], part: str | None, forced: bool) -> tuple
     """
     student, item, skill = columns["student"].codes, columns["item"], columns["skill"]
     correct, itemless = columns["correct"], item.labels == [""]
-    if not forced and (itemless and not part or not _skills_vary(item, skill)):
+    if not forced and ((itemless and not part) or not _skills_vary(item, skill)):
         return _NONE, _NONE
     keys = [columns[part]] if part else [item.codes, correct]
     tied = same_as_previous(student, *keys)

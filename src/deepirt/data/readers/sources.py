@@ -79,7 +79,7 @@ class Source:
         """The unpacked bytes, with UTF-16 turned into UTF-8."""
         with ExitStack() as stack:
             stream: Any = stack.enter_context(self.path.open("rb"))
-            size = self.path.stat().st_size
+            size: float = self.path.stat().st_size
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 size *= _gzip_ratio(stream)
                 stream = stack.enter_context(gzip.open(stream))

@@ -34,7 +34,7 @@ def moments(column: Any, day_first: bool | None, source: str) -> ndarray:
         found = column.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
     else:
         found = column.to_numpy(zero_copy_only=False)
-        whole = found.dtype.kind in "iu" or (abs(found) < 2**62).all() and (found % 1 == 0).all()
+        whole = found.dtype.kind in "iu" or ((abs(found) < 2**62).all() and (found % 1 == 0).all())
         found = found.astype(np.int64 if whole else np.float64, copy=False)
     if (gaps := ~np.isfinite(found)).any():
         raise UnusableError(int(gaps.argmax()), "it is empty")

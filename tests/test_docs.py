@@ -1,0 +1,42 @@
+"""The tutorials run as they are written."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, run
+
+
+@pytest.mark.parametrize(
+    ("page", "shown"), [("tutorial", "Ask next: q"), ("own-model", "test  AUC")]
+)
+def test_page_runs(page, shown):
+    """A block that starts with a file's name is saved as that file. Others run in turn."""
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    text, output = (ROOT / "docs" / f"{page}.md").read_text(), ""
+    for kind, block in re.findall(r"^```(python|sh|yaml)\n(.*?)^```", text, re.S | re.M):
+        if name := re.match(r"# ([\w/]+\.(py|yaml))\n", block):
+            Path(name[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(name[1]).write_text(block)
+        else:
+            output += run(
+                *([sys.executable] if kind == "python" else ["bash", "-e"]), "-c", block, env=env
+            )
+    assert shown in output
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+            ]
