@@ -60,6 +60,7 @@ def _alone(plain: dict[str, Any], folder: Path) -> None:
         return
     source.check(plain["data"])
     print(summary.brief(source.load(plain["data"])), flush=True)
+    print(f"Run directory: {folder}", flush=True)
     tracer = job.run(plain, folder)
     metrics = tracer.metrics
     print(

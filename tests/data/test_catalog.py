@@ -54,7 +54,6 @@ def test_the_headline_result():
 @pytest.mark.parametrize(
     ("data", "model", "least"),
     [
-        ("gervet_assist09", "pfa", 0.719),
         ("gervet_assist09", "best_lr", 0.767),
         ("gervet_statics", "pfa", 0.686),
         ("gervet_statics", "best_lr", 0.814),
@@ -123,3 +122,10 @@ def test_simulated_students_follow_the_papers_process():
     expected = 0.25 + 0.75 / (1 + np.exp(true_difficulties(10, 2, 0) - ability))
     np.testing.assert_allclose(rates, expected.mean(0), atol=0.015)
     assert simulate(seed=1).checksum == simulate(seed=1).checksum != simulate(seed=2).checksum
+
+
+@needs_data
+def test_pfa_matches_gervets_figure_across_folds():
+    settings = {"data": "gervet_assist09", "score_test": False}
+    folds = [deepirt.fit(None, "pfa", settings | {"data.fold": fold}) for fold in range(5)]
+    assert np.mean([fit.metrics["val"]["auc"] for fit in folds]) == pytest.approx(0.724, abs=0.005)

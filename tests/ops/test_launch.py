@@ -1,25 +1,23 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
+
+import pytest
+import support
 
 SCAN = """
 import torch
 from deepirt.ops.memory import memory_scan
 torch.set_num_threads(3)
 steps = torch.zeros(4000, dtype=torch.int64)
-table = torch.rand(1, 64)
-memory_scan(table, table, table, torch.rand(1, 64, 64), steps, steps, torch.tensor([0, 2000, 4000]))
+table, first = torch.rand(1, 64), torch.rand(1, 64, 64)
+memory_scan(table, table, table, first, steps, steps, torch.tensor([0, 2000, 4000]))
 print("threads", torch.get_num_threads())
 """
 
 
 def run(*args, **env):
-    done = subprocess.run(
-        [sys.executable, *args], env=os.environ | env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return support.run(sys.executable, *args, env=os.environ | env)
 
 
 def test_compiled_code_is_cached_and_torch_keeps_its_threads():
@@ -28,6 +26,12 @@ def test_compiled_code_is_cached_and_torch_keeps_its_threads():
     assert "data loaded" in second
     assert "data saved" not in second
     assert "threads 3" in second
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_child_can_still_scan():
+    fork = f"import os\nif not os.fork():\n    {SCAN.splitlines()[-2]}\n    os._exit(0)\n"
+    assert "child 0" in run("-c", SCAN + fork + "print('child', os.wait()[1])")
 
 
 def test_kernels_on_a_cpu_without_wide_vectors():

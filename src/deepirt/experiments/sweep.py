@@ -33,6 +33,7 @@ def run(plans: Sequence[Plan], compose: Compose, runner: Runner, budget: Budget)
     folder = runner.folder
     with run_folder.locked(folder):
         _claim(folder, studies)
+        print(f"Sweep directory: {folder}", flush=True)
         trials = _run_all(plans, runner, budget)
         results.write(folder, trials)
     print(results.ranking(trials), f"Saved in {folder}", sep="\n")

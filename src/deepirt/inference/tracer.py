@@ -50,15 +50,18 @@ class Tracer:
         given |= {k: f["path"] for k, f in self.data.get("files", {}).items() if k in OPTIONS}
         given["columns"] = {k: v for k, v in given.get("columns", {}).items() if v is not None}
         given = {k: v for k, v in given.items() if v not in (None, "auto", {})}
-        if given and not _is_log(source):
+        if not given or _is_log(source):
+            return read_log(source, **options)
+        try:
+            log = read_log(source, **given | options)
+        except DeepIRTError:
             with suppress(DeepIRTError):
-                log = read_log(source, **given | options)
-                if log.correct.any():  # else the run's pass mark may have met plain ones and zeros
-                    return log
-                with suppress(DeepIRTError):
-                    return read_log(source, **options)
-                return log
-        return read_log(source, **options)
+                return read_log(source, **options)
+            raise
+        if not log.correct.any():  # the run's pass mark may have met plain ones and zeros
+            with suppress(DeepIRTError):
+                return read_log(source, **options)
+        return log
 
     def held_out(self, log: Log) -> Part | None:
         """If `log` is the run's own: its test answers, or else its validation answers, if any."""

@@ -130,7 +130,8 @@ class FusedMemory(Fused):
         memory_step.tables_back(parts, *back[0], *back[1], self.slots)
         found = self.end()
         for table, (*_, d_x), bag in zip(self.tables, back, forward, strict=True):
-            found.append((table, *sum_by_tag(d_x, *bag[1:4], self.places)))
+            d_rows, rows = sum_by_tag(d_x, *bag[1:4], self.places)
+            found.append((table, d_rows, rows))
         return losses.sum(), found
 
 

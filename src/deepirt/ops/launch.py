@@ -1,5 +1,6 @@
 """Runs Numba kernels on tensors, on the threads that torch was given."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -20,6 +21,8 @@ WORK_PER_PART = 200_000  # multiply-adds that repay waking a thread
 # The OpenMP layer shares torch's pool. With a second pool, each spins on the other's cores.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 _pool = threading.Lock()
+if hasattr(os, "register_at_fork"):  # GNU OpenMP does not survive a fork, so a child works alone
+    os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
 _part: Any = None  # stands for a kernel in `_each_part`
 
 

@@ -143,6 +143,8 @@ def _load_kernels(module: TracingModule, data: AnswersModule) -> None:
     module.configure_optimizers()
     still.descend(module.gradients(data.windows[:32], still)[1])
     still.zero_grad()
+    with torch.no_grad():
+        module.model(data.task.data.batch(data.windows[:32]))
 
 
 def _run(trainer: pl.Trainer, module: TracingModule, data: AnswersModule, resume: Any) -> None:

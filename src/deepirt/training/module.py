@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchmetrics import MeanMetric
 from torchmetrics.classification import BinaryAccuracy, BinaryAUROC
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from deepirt.data.batches import Batch
 from deepirt.data.splits import Part
