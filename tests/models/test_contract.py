@@ -6,10 +6,12 @@ import torch
 import deepirt
 from deepirt import config
 from deepirt.data.batches import Sequences
+from deepirt.data.log import Question
 from deepirt.data.splits import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.inference.checks import random_log, random_model
 from deepirt.inference.committee import Committee
+from deepirt.models.akt import AKT
 from deepirt.models.contract import find_class
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkt import DKT
@@ -164,4 +166,15 @@ def test_an_unseen_item_is_predicted_from_its_skills(model, tag):
     assert easy > unknown + 0.1 > hard + 0.2
     assert [easy, hard] == pytest.approx(
         student.predict_many(range(10)).reshape(2, 5).mean(1), abs=0.03
+    )
+
+
+@torch.no_grad()
+def test_akt_asks_many_questions_as_the_general_way_does():
+    vocabulary = Vocabulary("item", dict.fromkeys([f"q{n}" for n in range(70)], 1), {}, {})
+    model, log = AKT(vocabulary, window=20, blocks=2, d=8, heads=2).eval(), random_log(vocabulary)
+    state = model(Sequences.of(log, vocabulary).batch(Part.of(log))).state
+    questions = Committee([model]).bags([Question(item, ()) for item in vocabulary.items])[0][1]
+    torch.testing.assert_close(
+        model.ask(questions, state).logit, deepirt.Model.ask(model, questions, state).logit
     )

@@ -8,41 +8,49 @@ from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError, check_number
 from deepirt.models.backbones import check_sizes
-from deepirt.models.contract import Model, Prediction, State
+from deepirt.models.contract import Model, Prediction, State, reshaped
 from deepirt.models.layers import Dense, Dropout, Shrinkage, TagEmbedding
 from deepirt.ops.attention import attention
+from deepirt.ops.attention_cpu import attend_apart
+from deepirt.ops.matmul import PANEL
 
 
 class Rows:
-    """Lays each student's remembered steps before their new ones."""
+    """Lays each student's remembered steps before their new ones.
 
-    def __init__(self, offsets: Tensor, past: Tensor | None, window: int) -> None:
+    With `owner`, the new rows are alternatives for one step, of the student whom it names.
+    """
+
+    def __init__(
+        self, offsets: Tensor, past: Tensor | None, window: int, owner: Tensor | None = None
+    ) -> None:
         self.window, self.fresh, lengths = window, past is None, offsets.diff()
-        self.past = torch.zeros_like(lengths) if past is None else past
+        self.past, self.apart = (
+            torch.zeros_like(lengths) if past is None else past,
+            owner is not None,
+        )
         self.offsets = offsets + F.pad(self.past.cumsum(0), (1, 0))
         self.kept = (self.past + lengths).clamp(max=window)
         if past is not None:
-            self.student = torch.repeat_interleave(past + lengths)
-            self.time = (
-                torch.arange(len(self.student), device=past.device) - self.offsets[self.student]
+            group = torch.repeat_interleave(past + lengths)
+            time = torch.arange(len(group), device=past.device) - self.offsets[group]
+            self.new = (time >= past[group]).nonzero()[:, 0]
+            self.cached = (group if owner is None else owner[group]) * window + time.clamp(
+                max=window - 1
             )
-            self.new = self.time >= past[self.student]
 
-    def join(self, x: Tensor, cache: Tensor | None) -> Tensor:
-        if cache is None:
-            return x
-        rows = cache[self.student, self.time.clamp(max=self.window - 1)]
-        return rows.index_put((self.new,), x)
+    def join(self, x: Tensor, cache: Tensor) -> Tensor:
+        return cache.flatten(0, 1).index_select(0, self.cached).index_copy_(0, self.new, x)
 
     def remember(self, rows: Tensor) -> Tensor:
         """Each student's last rows, oldest first, then zeros: [students, window, width]."""
-        time = torch.arange(self.window, device=rows.device)
-        real, cache = (
-            time < self.kept[:, None],
-            rows.new_zeros(len(self.kept), self.window, rows.shape[1]),
+        student, time = (
+            (torch.arange(self.window, device=rows.device) < self.kept[:, None]).nonzero().T
         )
-        return cache.index_put_(
-            (real,), rows[((self.offsets[1:] - self.kept)[:, None] + time)[real]]
+        kept = rows.index_select(0, (self.offsets[1:] - self.kept)[student] + time)
+        cache = rows.new_zeros(len(self.kept) * self.window, rows.shape[1])
+        return cache.index_copy_(0, student * self.window + time, kept).unflatten(
+            0, (-1, self.window)
         )
 
 
@@ -60,13 +68,13 @@ class Layer(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         own = self.key(x), self.value(values)
         key, value = own if cache is None else rows.join(torch.cat(own, 1), cache).chunk(2, 1)
-        read = attention(
+        read = (attend_apart if rows.apart else attention)(
             key, value, F.softplus(self.rate), rows.offsets, rows.past, rows.window, self.lag
         )
         x = self.norm(x + self.dropout(self.out(read if rows.fresh else read[rows.new])))
         if self.feed and self.feed_norm:
             x = self.feed_norm(x + self.feed(x))
-        return x, None if self.training else rows.remember(torch.cat([key, value], 1))
+        return x, None if self.training or rows.apart else rows.remember(torch.cat([key, value], 1))
 
 
 class AKT(Model):
@@ -114,23 +122,40 @@ class AKT(Model):
             tag=(bags.tag - self.items * (not items)) * own, share=bags.share * own
         )
 
-    def forward(self, batch: Batch, state: State | None = None) -> Prediction:
-        concept, variation = self.concept(self._kind(batch.questions, False)).chunk(2, 1)
-        mu = self.mu(self._kind(batch.questions, True)) * bool(self.items)
-        x = (concept + mu * variation).index_select(0, batch.question)  # [steps, d]
-        result, varied = self.result.index_select(0, batch.correct.long()).chunk(2, 1)
-        y = x + result + mu.index_select(0, batch.question) * varied
+    def _embed(self, questions: Bags) -> tuple[Tensor, Tensor]:
+        concept, variation = self.concept(self._kind(questions, False)).chunk(2, 1)
+        mu = self.mu(self._kind(questions, True)) * bool(self.items)
+        return concept + mu * variation, mu
 
-        rows = Rows(batch.offsets, state[0] if state else None, self.window)
+    def _follow(self, x: Tensor, y: Tensor | None, rows: Rows, state: State | None) -> Prediction:
+        """x embeds the questions and y the answers [steps, d]. No step reads its own y."""
         caches, h, blocks = [], x, len(self.layers) // 3
         for n, layer in enumerate(self.layers):
             cache = state[n + 1] if state else None
-            if n < blocks:
+            if n >= blocks:
+                h, cache = layer(h, y if layer.lag and y is not None else h, rows, cache)
+            elif y is not None:
                 y, cache = layer(y, y, rows, cache)
-            else:
-                h, cache = layer(h, y if layer.lag else h, rows, cache)
             caches.append(cache)
-        return Prediction(self.predict(torch.cat([h, x], 1))[:, 0], (rows.kept, *caches))
+        return Prediction(self.predict(torch.cat([h, x], 1))[:, 0], (rows.kept, *caches))  # type: ignore[arg-type]
+
+    def forward(self, batch: Batch, state: State | None = None) -> Prediction:
+        x, mu = (part.index_select(0, batch.question) for part in self._embed(batch.questions))
+        result, varied = self.result.index_select(0, batch.correct.long()).chunk(2, 1)
+        rows = Rows(batch.offsets, state[0] if state else None, self.window)
+        return self._follow(x, x + result + mu * varied, rows, state)
+
+    def ask(self, questions: Bags, state: State | None = None) -> Prediction:
+        students, starts = len(state[0]) if state else 1, torch.arange(0, questions.size, PANEL)
+        owner = torch.arange(students).repeat_interleave(len(starts))
+        offsets = F.pad(
+            owner * questions.size + starts.repeat(students),
+            (0, 1),
+            value=students * questions.size,
+        )
+        rows = Rows(offsets, state[0][owner] if state else None, self.window, owner)
+        found = self._follow(self._embed(questions)[0].repeat(students, 1), None, rows, state)
+        return reshaped(found, students, questions.size)
 
     def loss(self, batch: Batch) -> Tensor:
         items = self._kind(batch.questions, True)

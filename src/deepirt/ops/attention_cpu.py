@@ -42,7 +42,18 @@ def _blocks(offsets: ndarray, past: ndarray, window: int, part: int, parts: int)
 
 
 @kernel
-def _weigh(key: ndarray, queries: int, rate: float, window: int, lag: int, work: ndarray) -> None:
+def _gap(lane: Any, t: int, history: int, apart: bool) -> Any:
+    """How far each query is after key t. Queries that are `apart` all come right after the history,
+    and are out of each other's reach."""
+    if not apart:
+        return lane + (history - t)
+    return splat(history - t) if t < history else (lane + (history - t)) * 1e6
+
+
+@kernel
+def _weigh(
+    key: ndarray, queries: int, rate: float, window: int, lag: int, apart: bool, work: ndarray
+) -> None:
     """Fills work's four [keys, PANEL] matrices: scores, distances, decays and weights."""
     (scores, distances, decays, weights), keys = (work[0], work[1], work[2], work[3]), len(key)
     scores[:keys] = 0
@@ -57,13 +68,13 @@ def _weigh(key: ndarray, queries: int, rate: float, window: int, lag: int, work:
             for n in range(half, 2 * keys, 2):
                 put(distances, n, splat(0)), put(decays, n, splat(0)), put(weights, n, splat(0))
             continue
-        time, top, summed = (
-            load(places, 0, half * LANES) + (keys - queries),
+        lane, top, summed = (
+            load(places, 0, half * LANES),
             splat(-1e30),
             splat(1e-30),
         )
         for t in range(keys):
-            n, gap = 2 * t + half, time - t
+            n, gap = 2 * t + half, _gap(lane, t, keys - queries, apart)
             seen = above(gap, splat(lag - 0.5)) * above(splat(window - 0.5), gap)
             put(decays, n, seen)
             top = larger(top, get(scores, n) + (seen - 1) * 1e30)
@@ -74,7 +85,7 @@ def _weigh(key: ndarray, queries: int, rate: float, window: int, lag: int, work:
         scale, top, summed = 1 / summed, splat(-1e30), splat(1e-30)
         for t in range(keys):
             n, seen = 2 * t + half, get(decays, 2 * t + half)
-            distance = root(seen * (time - t) * get(distances, n) * scale)
+            distance = root(seen * _gap(lane, t, keys - queries, apart) * get(distances, n) * scale)
             decay = seen * exp(distance * -rate)
             logit = get(scores, n) * decay + (seen - 1) * 1e30
             put(distances, n, distance), put(decays, n, decay), put(weights, n, logit)
@@ -105,13 +116,14 @@ def _forward(
     past: ndarray,
     window: int,
     lag: int,
+    apart: bool,
     read: ndarray,
 ) -> None:
     """key, value and read are [heads, rows, d / heads]."""
     work, across = _room(offsets, window, 4), np.empty((key.shape[2], PANEL), np.float32)
     for first, start, stop in _blocks(offsets, past, window, part, parts):
         for h in range(len(rate)):
-            _weigh(key[h, first:stop], stop - start, rate[h], window, lag, work)
+            _weigh(key[h, first:stop], stop - start, rate[h], window, lag, apart, work)
             across[:] = 0
             add_product(across, value[h, first:stop].T, work[3])
             read[h, start:stop] = across[:, : stop - start].T
@@ -140,7 +152,7 @@ def _backward(
         keys, queries = stop - first, stop - start
         for h in range(len(rate)):
             own, d_out = key[h, first:stop], d_read[h, start:stop]
-            _weigh(own, queries, rate[h], window, lag, work)
+            _weigh(own, queries, rate[h], window, lag, False, work)
             add_product(d_value[h, first:stop], weights[:keys, :queries], pack(d_out))
             d_scores[:keys] = 0
             add_product(d_scores[:keys], value[h, first:stop], pack(np.ascontiguousarray(d_out.T)))
@@ -167,6 +179,16 @@ def _by_row(x: ndarray) -> Tensor:
     return torch.from_numpy(x).transpose(0, 1).flatten(1)
 
 
+def attend_apart(
+    key: Tensor, value: Tensor, rate: Tensor, offsets: Tensor, past: Tensor, window: int, lag: int
+) -> Tensor:
+    """As `attention`, but each student's new rows, PANEL at most, are alternatives for one step."""
+    keys, values = _by_head(key, len(rate)), _by_head(value, len(rate))
+    given, read = (array(rate), array(offsets), array(past), window, lag), np.zeros_like(keys)
+    _forward(count_parts(keys.size * 100), keys, values, *given, True, read)
+    return _by_row(read)
+
+
 class FusedAttention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, key: Tensor, value: Tensor, rate: Tensor, *rest: Any) -> Tensor:
@@ -174,7 +196,7 @@ class FusedAttention(torch.autograd.Function):
         keys, values = _by_head(key, len(rate)), _by_head(value, len(rate))
         ctx.given = keys, values, array(rate), array(offsets), array(past), window, lag
         ctx.parts, read = count_parts(keys.size * 100), np.zeros_like(keys)
-        _forward(ctx.parts, *ctx.given, read)
+        _forward(ctx.parts, *ctx.given, False, read)
         return _by_row(read)
 
     @staticmethod
