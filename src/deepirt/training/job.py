@@ -97,23 +97,17 @@ def is_writer(config: dict[str, Any]) -> bool:
 def run(config: dict[str, Any], folder: Path | None = None, log: Log | None = None) -> Tracer:
     """Trains, or finishes the run that `folder` holds. Without a folder, nothing is written."""
     log, parts, model = check(config, log)
-    logger = config["logger"]
-    if logger.get("group", "") is None:
-        config = config | {
-            "logger": logger | {"group": f"{config['data']['name']} {config['model']['name']}"}
-        }
-    data = source.record(log, parts, config["data"])
     if not is_writer(config):
+        unscored, unrecorded = config | {"score_test": False}, journal.Journal(None, config)
         with _own_torch(config["threads"]):
-            model, metrics, _ = _train(
-                model,
-                log,
-                parts,
-                config | {"score_test": False},
-                journal.Journal(None, config),
-                folder,
-            )
+            model, metrics, _ = _train(model, log, parts, unscored, unrecorded, folder)
         return Tracer(Committee([model]), metrics=metrics)
+    name, data = (
+        config["model"].get("name", type(model).__name__),
+        source.record(log, parts, config["data"]),
+    )
+    if config["logger"].get("group", "") is None:
+        config = config | {"logger": config["logger"] | {"group": f"{data['name']} {name}"}}
     with run_folder.locked(folder) if folder else nullcontext(), _own_torch(config["threads"]):
         if folder:
             run_folder.begin(folder, config, data, log, parts)
@@ -122,7 +116,6 @@ def run(config: dict[str, Any], folder: Path | None = None, log: Log | None = No
         with journal.Journal(folder, config) as record:
             model, metrics, scored = _train(model, log, parts, config, record, folder)
             record.summarize(metrics)
-            name = config["model"].get("name", type(model).__name__)
             tracer = Tracer(Committee([model]), name, metrics, config, data, record.rows)
             if folder:
                 run_folder.write_predictions(folder, log, scored)
