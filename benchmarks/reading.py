@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,6 +106,15 @@ def by_skill(path: Path, rows: int) -> None:
     )
 
 
+def by_student(path: Path, rows: int) -> None:
+    found = answers(rows)
+    ids = {
+        name: pc.binary_join_element_wise(name, pa.array(found[key]).cast("string"), "-")
+        for name, key in [("student", "s"), ("item", "q"), ("skill", "k")]
+    }
+    write(path, ids | {"correct": found["y"], "timestamp": found["t"]})
+
+
 def typed(path: Path, rows: int) -> pa.Table:
     return pa.table(
         list(answers(rows, True).values()), ["student", "item", "skill", "correct", "time"]
@@ -126,6 +136,7 @@ def ednet(path: Path, rows: int) -> None:
 
 
 FORMATS: dict[str, Callable[[Path, int], Any]] = {
+    "csv by student": by_student,
     "csv": table("student,item,skill,correct,timestamp", "sqkyt"),
     "csv with dates": table("student,item,skill,correct,timestamp", "sqkyd"),
     "parquet": lambda path, rows: pq.write_table(typed(path, rows), path),
@@ -158,27 +169,46 @@ def make(name: str, path: Path, rows: int) -> None:
     FORMATS[name](path, rows)
 
 
-def measure(path: Path, with_pandas: bool = False) -> tuple[float, float]:
+def measure(path: Path, reader: str = "deepirt") -> tuple[float, float]:
     import deepirt.data.readers
 
+    read = {
+        "deepirt": deepirt.read,
+        "pandas": pd.read_csv,
+        "text": partial(pd.read_csv, dtype="str"),
+    }
     before, start = peak_mb(), time.perf_counter()
-    (pd.read_csv if with_pandas else deepirt.read)(path)
+    read[reader](path)
     return time.perf_counter() - start, peak_mb() - before
 
 
+def beside_pandas(folder: Path) -> None:
+    header("10 million rows", "read_csv, s", "with ids as text, s", "deepirt.read, s", "ratio")
+    for name in "csv by student", "csv", "csv with dates":
+        apart(make, name, path := folder / "log.csv", 10_000_000)
+        turns = [
+            [apart(measure, path, reader)[0] for reader in ("pandas", "deepirt")] for _ in range(3)
+        ]
+        theirs, ours = map(float, np.median(turns, 0))
+        row(name, theirs, apart(measure, path, "text")[0], ours, ours / theirs)
+
+
+def growth(name: str, folder: Path) -> None:
+    found = []
+    for rows in 1_000_000, 10_000_000:
+        apart(make, name, path := folder / f"{name}-{rows}", rows)
+        found.append(apart(measure, path))
+    (fast, small), (slow, large) = found
+    row(name, fast, slow, slow / fast, small, large, large / small)
+
+
 def main(chosen: list[str]) -> None:
-    header(
-        "format", "1M, s", "10M, s", "ratio", "1M, MB", "10M, MB", "ratio", "10M ÷ pandas.read_csv"
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        beside_pandas(Path(folder))
+    header("format", "1M, s", "10M, s", "ratio", "1M, MB", "10M, MB", "ratio")
     for name in chosen or FORMATS:
         with tempfile.TemporaryDirectory() as folder:
-            found = []
-            for rows in 1_000_000, 10_000_000:
-                apart(make, name, path := Path(folder, str(rows)), rows)
-                found.append(apart(measure, path))
-            (fast, small), (slow, large) = found
-            beside = slow / apart(measure, path, True)[0] if name.startswith("csv") else ""
-            row(name, fast, slow, slow / fast, small, large, large / small, beside)
+            growth(name, Path(folder))
 
 
 if __name__ == "__main__":

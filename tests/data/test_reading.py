@@ -177,6 +177,19 @@ def test_a_broken_file_is_named_and_nothing_is_written(name):
     assert [(path.name, path.read_bytes()) for path in Path().iterdir()] == [("log.csv", content)]
 
 
+def test_a_cell_may_hold_a_line_break():
+    assert read('student,item,correct\na,"two\nlines",1\nb,q,0\n')["item"].tolist() == [
+        "two\nlines",
+        "q",
+    ]
+
+
+def test_a_long_log_is_read_on_threads_to_the_same_result(monkeypatch):
+    expected = read(text())
+    monkeypatch.setattr("deepirt.data.threads.WORTH_IT", 0)
+    pd.testing.assert_frame_equal(read(text()), expected)
+
+
 def test_options_settle_doubt():
     clean = read(text())
     pd.testing.assert_frame_equal(read(BROKEN["scores"][0], pass_mark=50), clean)

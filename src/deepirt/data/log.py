@@ -5,12 +5,15 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import call
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy import ndarray
 
+from deepirt.data.threads import each
 from deepirt.errors import DeepIRTError
 
 
@@ -109,18 +112,20 @@ class Log:
     def frame(self, answers: ndarray | None = None) -> pd.DataFrame:
         """The table that users see, for all answers or the chosen ones."""
         chosen = slice(None) if answers is None else answers
-        if answers is None:
-            student = np.repeat(np.arange(len(self.students)), np.diff(self.offsets))
-        else:
-            student = self.student_of(answers)
-        question = self.question[chosen]
+        student = (
+            np.arange(len(self.students), dtype=np.int32).repeat(np.diff(self.offsets))
+            if answers is None
+            else self.student_of(answers)
+        )
+        question, items = self.question[chosen], [q.item or None for q in self.questions]
         skills = np.fromiter((q.skills for q in self.questions), object, len(self.questions))
-        columns = {
-            "student": texts(self.students).take(student),
-            "item": texts([q.item or None for q in self.questions]).take(question),
-            "skills": pd.Series(skills[question], dtype=object, copy=False),
-            "correct": self.correct[chosen].astype(np.int64),
+        makers = {
+            "student": lambda: texts(pa.array(self.students, pa.large_string()).take(student)),
+            "item": lambda: texts(pa.array(items, pa.large_string()).take(question)),
+            "skills": lambda: pd.Series(skills[question], dtype=object, copy=False),
+            "correct": lambda: self.correct[chosen].astype(np.int64),
         }
+        columns = dict(zip(makers, each(call, makers.values(), len(question)), strict=True))
         for name, values in self.extras.items():
             is_text = isinstance(values, pd.Categorical)
             columns[name] = pd.Series(values[chosen]).astype("str") if is_text else values[chosen]

@@ -37,6 +37,8 @@ class Coded(NamedTuple):
     def used(self) -> "Coded":
         """Without the labels that no row has, and the rest in order of appearance."""
         order = pd.unique(self.codes)
+        if np.array_equal(order, np.arange(len(self.labels))):
+            return self
         recode = np.zeros(len(self.labels), np.int32)
         recode[order] = np.arange(len(order))
         return Coded(recode[self.codes], [self.labels[code] for code in order])

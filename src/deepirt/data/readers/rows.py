@@ -14,6 +14,7 @@ from deepirt.data.readers.coded import Coded
 from deepirt.data.readers.merge import answer_ids, has_repeats, same_as_previous, unite
 from deepirt.data.readers.options import Options
 from deepirt.data.readers.times import UnusableError, moments
+from deepirt.data.threads import each
 from deepirt.errors import DeepIRTError
 
 SORTED_BY = ("order", "time")
@@ -41,13 +42,16 @@ class Rows:
         return len(self.columns["row"])
 
     def keep(self, chosen: ndarray) -> None:
-        for part, column in self.columns.items():
+        def change(part: str) -> None:
+            column = self.columns[part]
             if isinstance(column, Coded):
                 self.columns[part] = column.at(chosen)
-            elif isinstance(column, ndarray):
-                self.columns[part] = column[chosen]
             else:
-                self.columns[part] = column.filter(chosen)
+                self.columns[part] = (
+                    column[chosen] if isinstance(column, ndarray) else column.filter(chosen)
+                )
+
+        each(change, list(self.columns), len(chosen))
 
     def drop(self, marked: ndarray, reason: str, tally: dict[str, int] | None = None) -> None:
         if count := int(np.count_nonzero(marked)):
@@ -146,7 +150,10 @@ class Rows:
     def _group(self) -> None:
         student = self.columns["student"].codes
         if (student[1:] < student[:-1]).any():
+            labels = self.columns.pop("student").labels  # counted out, which beats gathering
             self.keep(_stable_order(student))
+            codes = np.arange(len(labels), dtype=np.int32).repeat(np.bincount(student))
+            self.columns["student"] = Coded(codes, labels)
 
     def _rises(self, part: str) -> bool:
         student, key = self.columns["student"].codes, self.columns[part]

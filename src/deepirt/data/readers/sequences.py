@@ -28,13 +28,15 @@ LAYOUTS = {
 
 
 class Lists(NamedTuple):
-    cells: Coded
+    cells: Any
     lengths: ndarray
 
     @staticmethod
-    def of(lines: Any, separator: str) -> "Lists":
+    def of(lines: Any, separator: str, coded: bool = True) -> "Lists":
+        """Times are mostly distinct, so they are better not `coded`."""
         lists = pc.split_pattern(pa.array(lines, pa.large_string()), separator)
-        return Lists(Coded.of_arrow(lists.flatten(), ""), lists.value_lengths().to_numpy())
+        cells = Coded.of_arrow(lists.flatten(), "") if coded else lists.flatten()
+        return Lists(cells, lists.value_lengths().to_numpy())
 
 
 def _records(text: str) -> tuple[list[int], list[str], str]:
@@ -91,7 +93,7 @@ def line_rows(source: Source, name: str, options: Options) -> Rows:
             own = [
                 separator * (n - 1) if t == "NA" else t for t, n in zip(own, lengths, strict=True)
             ]
-        lists = correct if part == "correct" else Lists.of(own, separator)
+        lists = correct if part == "correct" else Lists.of(own, separator, part != "time")
         if (differs := lists.lengths != lengths).any():
             n = int(differs.argmax())
             raise fail(
@@ -125,7 +127,11 @@ def sequence_rows(table: Table, options: Options) -> Rows:
         raise DeepIRTError(f"{table.source} lacks uid, responses or selectmasks. Set data.format.")
     loaded = table.load(chosen.values(), ())
     student = loaded[chosen["student"]]
-    lists = {p: Lists.of(loaded[at].arrow(), ",") for p, at in chosen.items() if p != "student"}
+    lists = {
+        p: Lists.of(loaded[at].arrow(), ",", p != "time")
+        for p, at in chosen.items()
+        if p != "student"
+    }
     lengths = lists["correct"].lengths
     for part, found in lists.items():
         if (differs := found.lengths != lengths).any():
@@ -164,8 +170,6 @@ def _rows(
     columns: dict[str, Any], report: Report, place: Callable[[int], str], options: Options
 ) -> Rows:
     pykt = report.format.startswith("pykt")
-    if "time" in columns:
-        columns["time"] = columns["time"].arrow()
     if "duration" in columns:  # pyKT keeps milliseconds
         columns["duration"] = columns["duration"].values(lambda t: values.number(t) / 1000, "f4")
     return Rows(columns, report, place, options, separator="_" if pykt else "~~")

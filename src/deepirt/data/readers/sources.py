@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from charset_normalizer import from_bytes
 
@@ -56,7 +57,10 @@ class Meter(io.RawIOBase):
             return b"".join(iter(lambda: self.read(16 * HEAD), b""))
         data = self.stream.read(size)
         if data:
-            self.size, self.lines = self.size + len(data), self.lines + data.count(b"\n")
+            self.size, self.lines = (
+                self.size + len(data),
+                self.lines + int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10)),
+            )
             self.quoted, self.ends_line = self.quoted or b'"' in data, data[-1] in b"\r\n"
             check_size(self.source, self.size, self.lines)
         return data

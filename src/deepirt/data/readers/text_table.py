@@ -13,6 +13,7 @@ from pyarrow import csv as arrow_csv
 from deepirt.data.readers.coded import Coded
 from deepirt.data.readers.sources import Source
 from deepirt.data.readers.tables import TITLE_ROWS, header_score
+from deepirt.data.threads import each
 from deepirt.errors import DeepIRTError
 
 SEPARATORS = ",\t;|"
@@ -49,15 +50,18 @@ class TextTable:
         return TextTable(file, separator, at + 1, names)
 
     def load(self, coded: Collection[int], plain: Collection[int]) -> dict[int, Any]:
-        return self.convert(self.parse(coded, plain))
+        table = self.parse(coded, plain)
+        columns, rows = (
+            dict(zip(map(int, table.column_names), table.columns, strict=True)),
+            len(table),
+        )
+        del table  # so that each column is freed as soon as it is converted
 
-    def convert(self, table: pa.Table) -> dict[int, Any]:
-        columns = dict(zip(map(int, table.column_names), table.columns, strict=True))
-        del table  # each column is freed as soon as it is converted
-        for at in columns:
-            if pa.types.is_dictionary(columns[at].type):
-                columns[at] = Coded.of_arrow(columns[at], self.source)
-                pa.default_memory_pool().release_unused()
+        def convert(at: int) -> None:
+            columns[at] = Coded.of_arrow(columns[at], self.source)
+
+        each(convert, coded, rows)
+        pa.default_memory_pool().release_unused()
         return columns
 
     def parse(
@@ -75,7 +79,7 @@ class TextTable:
                     ),
                     arrow_csv.ParseOptions(
                         delimiter=self.separator,
-                        newlines_in_values=True,
+                        newlines_in_values=checked,
                         invalid_row_handler=(lambda row: "skip") if checked else None,
                     ),
                     arrow_csv.ConvertOptions(column_types=kinds, include_columns=list(kinds)),
@@ -88,13 +92,11 @@ class TextTable:
                 return self.parse(coded, plain, checked=True)
             return pa.schema(kinds).empty_table()
         self.ends_line = stream.ends_line
-        # A quote that never closes would swallow later rows without a word.
-        if (
-            stream.quoted
-            and not checked
-            and (not stream.ends_line or stream.lines != self.skip + len(table))
-        ):
+        # Rows and lines differ where a cell holds a line break, or a quote never closes.
+        whole = stream.ends_line and stream.lines == self.skip + len(table)
+        if stream.quoted and not whole and not checked:
             self._check_records()
+            return self.parse(coded, plain, checked=True)
         return table
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:

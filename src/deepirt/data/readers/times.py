@@ -3,6 +3,7 @@
 import re
 import warnings
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy import ndarray
 from pandas.tseries.api import guess_datetime_format
 
 from deepirt.data.readers.coded import Coded
+from deepirt.data.threads import each
 
 _DAY_OR_MONTH = r"^\D*(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}\b"
 _HAS_DATE = r"\d+[/.-]\d+[/.-]\d+|\d{8}T|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -43,10 +45,16 @@ def moments(column: Any, day_first: bool | None, source: str) -> ndarray:
 
 def _cast(column: Any) -> Any:
     """Numbers and ISO dates, which Arrow converts far faster than pandas."""
+    text = pa.string() if pa.types.is_binary(column.type) else column.type  # no copy
+
+    def convert(kind: Any, chunk: Any) -> Any:
+        return chunk.cast(text).cast(kind)
+
     for kind in pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
         with suppress(pa.ArrowInvalid):
-            column[:100].cast(pa.large_string()).cast(kind)  # most kinds fail here, cheaply
-            return column.cast(pa.large_string()).cast(kind)
+            convert(kind, column[:100])  # most kinds fail here, cheaply
+            chunks = getattr(column, "chunks", [column])
+            return pa.chunked_array(each(partial(convert, kind), chunks, len(column)), kind)
     return None
 
 
