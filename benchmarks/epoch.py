@@ -112,7 +112,11 @@ def compare(title: str, cases: dict[str, list[str]]) -> None:
     header(title, "pyKT, s", "deepirt, s", "ratio", "pyKT, MB", "deepirt, MB")
     ratios = []
     for name, overrides in cases.items():
-        (slow, theirs), (fast, mine) = apart(peer, *overrides), apart(ours, *overrides)
+        rounds = (
+            3 if title == "deep_irt" else 1
+        )  # the headline: sides take turns, and medians count
+        turns = [(*apart(peer, *overrides), *apart(ours, *overrides)) for _ in range(rounds)]
+        slow, theirs, fast, mine = map(median, zip(*turns, strict=True))
         ratios.append(slow / fast)
         row(name, slow, fast, slow / fast, theirs, mine)
     if len(ratios) > 1:

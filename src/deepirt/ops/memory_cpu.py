@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.ops.launch import array, count_parts, empty, gather_parts, own_students, parallel
-from deepirt.ops.simd import LANES, get, kernel, load, put, splat, store, total, vectors
+from deepirt.ops.simd import LANES, get, kernel, load, put, splat, store, totals, vectors
 
 
 @kernel
@@ -34,14 +34,19 @@ def scan_student(
             put(strip, i, load(first, i, j))
         for t in range(len(question)):
             q, e, a = np.uint64(question[t]), load(erase, answer[t], j), load(add, answer[t], j)
-            read = splat(0)
+            read, other = splat(0), splat(0)  # two sums take turns, so neither waits on its last
             for i in range(slots):
                 w, m = weight[q, i], get(strip, i)
-                read += w * m  # equation 5
+                read, other = other, read + w * m  # equation 5
                 put(strip, i, m + w * (a - e * m))  # equations 10 and 11
-            store(reads, t, j, read)
+            store(reads, t, j, read + other)
         for i in range(slots):
             store(last, i, j, get(strip, i))
+
+
+@kernel
+def history_for(steps: int, slots: int) -> ndarray:
+    return vectors((steps + 1) * slots + LANES)  # `totals` reads whole groups
 
 
 @kernel
@@ -56,10 +61,11 @@ def scan_student_back(
     d_first: ndarray,
     history: ndarray,
 ) -> None:
-    """Adds to `d_tables` and `d_first`. `history` is scratch for (steps + 1) × N vectors."""
+    """Adds to `d_tables` and `d_first`. `history` is from `history_for`."""
     (weight, erase, add), (d_weight, d_erase, d_add) = tables, d_tables
     (slots, width), steps = first.shape, len(question)
     end = steps * slots  # the last memory is not needed, so its place holds the gradient
+    d_w = np.zeros((1, end), np.float32)
     for j in range(0, width, LANES):
         for i in range(slots):
             put(history, i, load(first, i, j))
@@ -72,19 +78,24 @@ def scan_student_back(
         for t in range(steps - 1, -1, -1):
             q, x, d_read = np.uint64(question[t]), answer[t], load(d_reads, t, j)
             e, a = load(erase, x, j), load(add, x, j)
-            d_e, d_a = splat(0), splat(0)
+            d_e, other, d_a = splat(0), splat(0), splat(0)
             for i in range(slots):
                 # m is the memory before this step, g the gradient of the memory after it.
                 w, m, g = weight[q, i], get(history, t * slots + i), get(history, end + i)
                 through, written = d_read - g * e, g * w
-                d_weight[q, i] += total(g * a + m * through)
+                put(history, t * slots + i, g * a + m * through)  # sums to the gradient of w
                 d_a += written
-                d_e -= written * m
+                d_e, other = other, d_e - written * m
                 put(history, end + i, g + w * through)
-            store(d_erase, x, j, load(d_erase, x, j) + d_e)
+            store(d_erase, x, j, load(d_erase, x, j) + (d_e + other))
             store(d_add, x, j, load(d_add, x, j) + d_a)
         for i in range(slots):
             store(d_first, i, j, load(d_first, i, j) + get(history, end + i))
+        for at in range(0, end, LANES):
+            store(d_w, 0, at, load(d_w, 0, at) + totals(history, at))
+    for t in range(steps):
+        for i in range(slots):
+            d_weight[np.uint64(question[t]), i] += d_w[0, np.uint64(t * slots + i)]
 
 
 @parallel
@@ -128,7 +139,7 @@ def _backward(
     tables, d_tables = (weight, erase, add), (d_weights[part], d_erases[part], d_adds[part])
     for d_table in d_tables:
         d_table[:] = 0
-    history = vectors(((offsets[1:] - offsets[:-1]).max() + 1) * first.shape[1])
+    history = history_for((offsets[1:] - offsets[:-1]).max(), first.shape[1])
     for s in own_students(offsets, part, parts):
         own, start = slice(offsets[s], offsets[s + 1]), first[s % len(first)]
         given = question[own], answer[own], d_reads[own], d_last[s % len(d_last)]

@@ -18,7 +18,7 @@ from numpy import ndarray
 
 from deepirt.ops.launch import own_students, parallel
 from deepirt.ops.matmul import DEPTH, add_product, pack
-from deepirt.ops.memory_cpu import scan_student, scan_student_back
+from deepirt.ops.memory_cpu import history_for, scan_student, scan_student_back
 from deepirt.ops.simd import (
     LANES,
     exp,
@@ -30,7 +30,6 @@ from deepirt.ops.simd import (
     store,
     tanh,
     total,
-    vectors,
 )
 
 
@@ -178,7 +177,7 @@ def follow_students(
 
     longest = (offsets[1:] - offsets[:-1]).max()
     history, reads, f = (
-        vectors((longest + 1) * slots),
+        history_for(longest, slots),
         matrix(longest, wide),
         matrix(longest, features),
     )

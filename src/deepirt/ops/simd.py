@@ -149,6 +149,13 @@ def total(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
 
 
 @_operation(Vector)
+def fold(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
+    """The sums of neighbouring lanes: those of `left`, then those of `right`."""
+    places = (ir.VectorType(_INT, LANES)(list(range(odd, 2 * LANES, 2))) for odd in range(2))
+    return builder.fadd(*(builder.shuffle_vector(left, right, place) for place in places))
+
+
+@_operation(Vector)
 def root(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
     return _call(builder, f"sqrt.v{LANES}f32", _VECTOR, vector)
 
@@ -223,6 +230,21 @@ def matrix(rows: int, width: int) -> np.ndarray:
     """Uninitialised and aligned, with each row widened to whole vectors."""
     count = -(-width // LANES)
     return vectors(rows * count).reshape(rows, count * LANES)
+
+
+@kernel
+def _fold4(scratch: np.ndarray, at: int) -> Any:
+    first, second = get(scratch, at), get(scratch, at + 1)
+    return fold(fold(first, second), fold(get(scratch, at + 2), get(scratch, at + 3)))
+
+
+@kernel
+def totals(scratch: np.ndarray, at: int) -> Any:
+    """The `total` of each of LANES vectors, at a third of the cost of taking them one by one."""
+    half = fold(_fold4(scratch, at), _fold4(scratch, at + 4))
+    return (
+        half if LANES == 8 else fold(half, fold(_fold4(scratch, at + 8), _fold4(scratch, at + 12)))
+    )
 
 
 @kernel
