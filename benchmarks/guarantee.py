@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import header, row
 from joblib import Parallel, delayed
 from torch import Tensor
 
 import deepirt
+from common import header, row
 from deepirt.config import CONF
 from deepirt.models.layers import Dense
 from deepirt.models.monotone_irt import MonotoneIRT

@@ -29,7 +29,7 @@ def write(path: Path, students: int) -> None:
             writer.write(pa.table([student, item, item % 190, correct.astype(np.int32)], names))
 
 
-def main(folder: Path) -> None:
+def long_logs(folder: Path) -> None:
     os.environ["DEEPIRT_CACHE"] = str(folder / "cache")
     header("answers", "students", "wall, s", "epoch, s", "µs an answer", "peak, MB", "test AUC")
     for students in 40_000, 400_000:
@@ -47,6 +47,9 @@ def main(folder: Path) -> None:
             peak,
             metrics["test"]["auc"],
         )
+
+
+def vocabularies() -> None:
     header("2 million answers", "epoch at 100 items, s", "at 50,000 items, s", "ratio")
     for model in "deep_irt", "monotone_irt":
         same = "data.students=10000", "data.answers=200", "data.tag=item", f"model={model}"
@@ -56,4 +59,5 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        long_logs(Path(scratch))
+    vocabularies()

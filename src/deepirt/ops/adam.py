@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from deepirt.ops.launch import parallel
-from deepirt.ops.simd import LANES, kernel, load, root, splat, store, total
+from deepirt.ops.simd import AHEAD, LANES, kernel, load, prefetch, root, splat, store, total
 
 # Added to every gradient's moments. Those of unused rows would otherwise decay to denormal
 # numbers, which some CPUs crawl on.
@@ -67,6 +67,9 @@ def update(
             source[row] = n
     for k in range(count * part // parts, count * (part + 1) // parts):
         row, n = (rows[k], k) if lazy else (k, source[k])
+        if lazy and k + AHEAD < count:
+            coming = rows[k + AHEAD]
+            prefetch(weight, coming), prefetch(mean, coming), prefetch(square, coming)
         for j in range(0, weight.shape[1], LANES):
             g = load(gradient, n, j) * clip if n >= 0 else splat(0)
             m = beta1 * load(mean, row, j) + ((1 - beta1) * g + TINY)

@@ -20,17 +20,21 @@ from deepirt.ops.launch import own_students, parallel
 from deepirt.ops.matmul import DEPTH, add_product, pack
 from deepirt.ops.memory_cpu import history_for, scan_student, scan_student_back
 from deepirt.ops.simd import (
+    AHEAD,
     LANES,
     exp,
     kernel,
     load,
     matrix,
+    prefetch,
     sigmoid,
     splat,
     store,
     tanh,
     total,
 )
+
+CACHED_ROWS = 500  # a longer table is not in the cache of the core that reads it
 
 
 @kernel
@@ -45,6 +49,7 @@ def project(
 ) -> None:
     tag, share, offsets = bags
     for b in range(len(x)):
+        prefetch(table, tag[min(offsets[b] + AHEAD, len(tag) - 1)])
         for j in range(0, table.shape[1], LANES):
             embedded = splat(0)
             for at in range(offsets[b], offsets[b + 1]):
@@ -190,6 +195,8 @@ def follow_students(
     for s in own_students(offsets, part, parts):
         own = slice(offsets[s], offsets[s + 1])
         q, x, steps = question[own], 2 * answer[own], offsets[s + 1] - offsets[s]
+        for t in range(steps if len(gates) > CACHED_ROWS else 0):
+            prefetch(asked, q[t]), prefetch(gates, answer[offsets[s] + t])
         scan_student(tables, first, q, x, reads, last, history)
         for t in range(steps):
             for j in range(0, features, LANES):

@@ -18,6 +18,7 @@ _FEATURES = config.CPU_FEATURES
 _AVX512 = "+avx512f" in (
     binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
 )
+AHEAD = 8  # rows between asking for one and using it
 LANES = 16 if _AVX512 else 8
 
 # "contract" fuses multiply and add. Full fastmath would assume away the NaNs that stop a bad run.
@@ -114,6 +115,13 @@ def store(context: Any, builder: Any, kinds: Any, *args: Any) -> Any:
         with partial:
             masked = args[3], address, _INT(4), _mask(builder, count)
             _call(builder, f"masked.store.v{LANES}f32.p0", ir.VoidType(), *masked)
+    return context.get_dummy_value()
+
+
+@_operation(types.void)
+def _prefetch(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
+    address = builder.bitcast(_locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
+    _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
     return context.get_dummy_value()
 
 
@@ -230,6 +238,13 @@ def matrix(rows: int, width: int) -> np.ndarray:
     """Uninitialised and aligned, with each row widened to whole vectors."""
     count = -(-width // LANES)
     return vectors(rows * count).reshape(rows, count * LANES)
+
+
+@kernel
+def prefetch(table: np.ndarray, row: int) -> None:
+    """Asks for a row ahead of its use: in a large table, each is a miss of every cache."""
+    for j in range(0, table.shape[1] + 15, 16):
+        _prefetch(table, row, j)
 
 
 @kernel
