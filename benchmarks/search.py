@@ -37,25 +37,23 @@ def peer_seconds(epochs: pd.Series) -> float:
     )
 
 
-def main(folder: Path) -> None:
+def search(folder: Path) -> None:
     search = "experiment=paper", "data=assist2009_paper", "hydra.sweeper.final_seeds=0"
     wall, jobs = sweep(folder / "search", *search, "hydra/launcher=joblib")
     slow = apart(peer_seconds, jobs.groupby(["model.N", "model.d"])["epochs"].sum())
     header("jobs", "epochs", "pyKT, min", "deepirt, min", "ratio")
     row(len(jobs), int(jobs["epochs"].sum()), slow / 60, wall / 60, slow / wall)
 
-    tiny = "data=assist2009_paper", "trainer.max_epochs=1", "model.d=10"
-    found = [
-        sweep(folder / str(n), *tiny, f"model.N={values}")
-        for n, values in enumerate(["1,2", "1,2,3,4,5"])
-    ]
-    (short, few), (long, many) = (
-        (wall - jobs["fit_seconds"].sum(), len(jobs)) for wall, jobs in found
-    )
+
+def overhead(folder: Path) -> None:
+    """From the first job's end to the last one's, less their training."""
+    _, jobs = sweep(folder, "data=assist2009_paper", "trainer.max_epochs=1", "model.N=1,2,3,4")
+    ends = [(folder / name / "metrics.json").stat().st_mtime for name in jobs["directory"]]
     header("a job beyond its training, s")
-    row((long - short) / (many - few))
+    row(float(ends[-1] - ends[0] - jobs["fit_seconds"][1:].sum()) / (len(jobs) - 1))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        search(Path(scratch))
+        overhead(Path(scratch, "tiny"))

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so `--help` is instant."""
 
 import argparse
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -59,6 +60,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may not have an id's letters
     try:
         if arguments[:1] == ["train"]:
             from deepirt.hydra_app import train

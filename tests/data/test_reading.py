@@ -190,6 +190,11 @@ def test_a_long_log_is_read_on_threads_to_the_same_result(monkeypatch):
     pd.testing.assert_frame_equal(read(text()), expected)
 
 
+@pytest.mark.parametrize("spelling", ["1,250.5", "1.250,5", "1 250,5", "1'250.5", "1250,5"])
+def test_a_duration_may_group_its_thousands(spelling):
+    assert read(changed("duration", lambda _: spelling, ";"))["duration"].eq(1250.5).all()
+
+
 def test_options_settle_doubt():
     clean = read(text())
     pd.testing.assert_frame_equal(read(BROKEN["scores"][0], pass_mark=50), clean)

@@ -81,7 +81,13 @@ def trajectory(found: Trajectory) -> Figure:
             x, np.arange(rows + 1) - 0.5, values, cmap="RdBu", vmin=low, vmax=high
         )
         fill = np.where(found.correct[step], "black", "white")
-        ax.scatter(found.first + step, skill, c=fill, edgecolors="black", s=28)
+        ax.scatter(
+            found.first + step,
+            skill,
+            c=fill,
+            edgecolors=np.where(found.correct[step], "white", "black"),
+            s=36,
+        )
         ax.set_yticks(range(rows), [k if len(k) < 40 else k[:38] + "…" for k in found.skills])
         ax.set(title=TITLES[name], ylim=(rows - 0.5, -0.5))
         figure.colorbar(cells, ax=ax, aspect=10, pad=0.01)

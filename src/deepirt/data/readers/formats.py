@@ -63,8 +63,10 @@ def _assistments2015(rows: Rows) -> None:
 
 def _datashop(rows: Rows) -> None:
     columns = rows.columns
-    if "item" not in columns and {"problem", "step"} <= columns.keys():
-        columns["item"] = columns["problem"].pair(columns.pop("step")).map(_step_name)
+    if "item" not in columns and (step := columns.pop("step", None)):
+        columns["item"] = (
+            columns["problem"].pair(step).map(_step_name) if "problem" in columns else step
+        )
     words = {"hint": "0", "unknown": "", "study": ""}
     columns["correct"] = columns["correct"].map(lambda text: words.get(text.casefold(), text))
 

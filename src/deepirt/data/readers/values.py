@@ -15,6 +15,9 @@ _WORDS = {
     **dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "falsch", "faux"], WRONG),
 }
 
+# 1,250.5 or 1.250,5 or 1 250. Without a fraction, a lone comma or point is taken as a decimal mark.
+_GROUPED = re.compile(r"-?\d{1,3}([\s']|[,.](?=\d{3}[,.]))\d{3}(\1\d{3})*([,.]\d+)?")
+
 
 def unquote(text: str) -> str:
     """Arrow keeps the quotes of a cell that was typed after a space."""
@@ -23,6 +26,8 @@ def unquote(text: str) -> str:
 
 def number(text: str) -> float:
     """NaN where the text is no number."""
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
     try:
         return float(text.replace(",", "."))
     except ValueError:
