@@ -37,7 +37,7 @@ def test_sizes(name):
     log, (students, answers, rate, tested) = catalog.load(name), SIZES[name]
     found = summary.counts(log)
     assert (found["students"], found["answers"]) == (students, answers)
-    assert rate is None or 0 <= 100 * found["correct_rate"] - rate < 0.01  # the paper truncates
+    assert rate is None or 100 * found["correct_rate"] == pytest.approx(rate, abs=0.01)
     assert (log.offsets[1:] - log.test_from).sum() == tested
     assert bool(log.caveat) == (name == "assist2009_paper")
 

@@ -91,7 +91,7 @@ class Student:
             logit += tutor.committee.weights[n] * tutor.steppers[n].logit(prepared, self._states[n])
         return 0.5 + 0.5 * math.tanh(logit / 2)
 
-    def update(self, item: Any = None, skills: Any = None, *, correct: Any) -> None:
+    def update(self, item: Any = None, skills: Any = None, correct: Any = None) -> None:
         result = correct if type(correct) is bool else values.result(cell_text(correct), Options())
         if result > values.RIGHT:
             raise DeepIRTError(f"correct is {correct!r}; pass True or False.")
