@@ -13,6 +13,11 @@ from deepirt.errors import DeepIRTError
 FOLDS = 5
 
 
+def evenly(size: int, most: int) -> ndarray:
+    """At most `most` places out of `size`, evenly spread."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
+
+
 @dataclass(frozen=True)
 class Part:
     """For each student: answers from `start` are history, and from `scored` up to `stop` count."""
@@ -49,7 +54,7 @@ class Part:
 
     def sample(self, students: int) -> "Part":
         """At most so many students, evenly spread."""
-        return self[np.linspace(0, len(self) - 1, min(students, len(self))).round().astype(int)]
+        return self[evenly(len(self), students)]
 
     def chunks(self, steps: int, students: int = 1 << 62) -> list["Part"]:
         """Consecutive groups of whole students, each of about `steps` steps at most."""

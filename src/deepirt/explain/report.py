@@ -11,7 +11,7 @@ import pandas as pd
 
 from deepirt import files
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.splits import Part, evenly
 from deepirt.errors import DeepIRTError, check_choice
 from deepirt.explain import accuracy, consistency, difficulty, figures, trajectory
 from deepirt.explain.page import write_page
@@ -43,7 +43,7 @@ class Report:
         chosen = (
             log.only(students)
             if students is not None
-            else log.select(log.by_id[_spread(len(whole), PICKER)])
+            else log.select(log.by_id[evenly(len(whole), PICKER)])
         )
         self.trajectories = trajectory.trajectories(committee, chosen)
         answers, logit = self.part.answers(), tracer.logits(log, self.part)
@@ -164,7 +164,7 @@ class Report:
 
     def _page_data(self) -> dict[str, Any]:
         table = self.tables["difficulty"]
-        table = table.iloc[_spread(len(table), POINTS)]
+        table = table.iloc[evenly(len(table), POINTS)]
         sources = [name for name in difficulty.SOURCES if name in table]
         skills = sorted({skill for own in table["skills"] for skill in own})
         place, values = {k: n for n, k in enumerate(skills)}, table[sources].astype(float).round(3)
@@ -191,7 +191,3 @@ class Report:
             "points": values.astype(object).where(values.notna(), None).to_numpy().tolist(),
             "pointSkills": [[place[skill] for skill in own] for own in table["skills"]],
         }
-
-
-def _spread(size: int, most: int) -> np.ndarray:
-    return np.linspace(0, size - 1, min(size, most)).round().astype(int)

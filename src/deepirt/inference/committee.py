@@ -103,6 +103,9 @@ class Committee:
             outputs, counted = self.advance(data, chunk, self.fresh())[0], chunk.counted()
             yield chunk, outputs.map(lambda x: x[counted])  # noqa: B023
 
+    def logits(self, data: Sequence[Sequences], part: Part) -> ndarray:
+        return np.concatenate([outputs.logit for _, outputs in self.stream(data, part)])
+
     def walk(self, data: Sequence[Sequences], part: Part) -> Iterator[tuple[Part, Outputs, States]]:
         """One counted answer at a time, for all of a part's students who have one left.
 

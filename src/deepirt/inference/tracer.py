@@ -86,8 +86,7 @@ class Tracer:
         )
 
     def logits(self, log: Log, part: Part) -> np.ndarray:
-        stream = self.committee.stream(self.committee.encode(log), part)
-        return np.concatenate([outputs.logit for _, outputs in stream])
+        return self.committee.logits(self.committee.encode(log), part)
 
     def score(self, source: Answers | None = None, **options: Any) -> dict[str, Any]:
         """AUC, accuracy, loss and RMSE over every answer, or with no source, the held-out ones."""

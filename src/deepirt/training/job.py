@@ -144,8 +144,7 @@ def _train(
         return data
 
     def logits(part: Part) -> tuple[Part, np.ndarray]:
-        stream = Committee([model]).stream([data], part)
-        return part, np.concatenate([outputs.logit for _, outputs in stream])
+        return part, Committee([model]).logits([data], part)
 
     if epochs is None:
         data = train(parts.train, parts.val)
