@@ -23,7 +23,7 @@ from deepirt.inference import scores
 from deepirt.training import job
 
 FOLDER = Path("outputs/leaderboard")
-SEEDS = {"monotone_irt": 5}
+SEEDS = 5  # of monotone_irt and of the ensemble; other models have the seeds that it needs
 QUICK = ["monotone_irt", "best_lr", "irt", "lfa", "pfa", "rpfa", "bkt", "ibkt"]
 NEURAL = ["deep_irt", "dkvmn", "akt", "dkt", "dkt_plus", "dkt_irt"]
 SAMPLED = ["bkt_hbm", "ibkt_hbm", "ibkt_w", "ibkt_w2g"]
@@ -61,13 +61,18 @@ def train(data: str, model: str, seed: int) -> None:
     measure(job.run(config.compose(overrides), result.with_suffix("")), result)
 
 
-def choose_members(data: str) -> list[Path]:
-    """Adds runs at equal weight while that lowers the loss on the validation students."""
-    runs = [FOLDER / data / f"{m}-{s}" for m in QUICK + NEURAL for s in range(SEEDS.get(m, 1))]
-    val = {run: pd.read_parquet(run / "predictions.parquet").query("part == 'val'") for run in runs}
-    correct, chosen = val[runs[0]]["correct"].to_numpy(), list[Path]()
+def first_runs(models: list[str]) -> list[tuple[str, int]]:
+    return [(m, s) for m in models for s in range(SEEDS if m == "monotone_irt" else 1)]
 
-    def loss(members: list[Path]) -> float:
+
+def choose_members(data: str) -> list[tuple[str, int]]:
+    """Adds runs at equal weight while that lowers the loss on the validation students."""
+    runs, chosen = first_runs(QUICK + NEURAL), list[Any]()
+    paths = {(m, s): FOLDER / data / f"{m}-{s}/predictions.parquet" for m, s in runs}
+    val = {run: pd.read_parquet(path).query("part == 'val'") for run, path in paths.items()}
+    correct = val[runs[0]]["correct"].to_numpy()
+
+    def loss(members: list[Any]) -> float:
         return scores.score(np.mean([val[run]["logit"] for run in members], 0), correct)["loss"]
 
     while left := [run for run in runs if run not in chosen]:
@@ -78,9 +83,13 @@ def choose_members(data: str) -> list[Path]:
     return chosen
 
 
-def combine(data: str) -> None:
-    if not (result := FOLDER / data / "ensemble-0.json").exists():
-        tracer = deepirt.ensemble(choose_members(data))
+def combine(data: str, seed: int) -> None:
+    """The same models for every seed, each trained with its own seed moved on by this one."""
+    if not (result := FOLDER / data / f"ensemble-{seed}.json").exists():
+        members = [(model, (own + seed) % SEEDS) for model, own in choose_members(data)]
+        for member in members:
+            train(data, *member)
+        tracer = deepirt.ensemble([FOLDER / data / f"{model}-{s}" for model, s in members])
         tracer.save(result.with_suffix(""))
         measure(tracer, result)
 
@@ -103,7 +112,7 @@ def report() -> None:
                     f"{100 * mean['auc']:.2f}{spread}",
                     f"{mean['loss']:.4f}",
                     *shares,
-                    f"{mean['seconds']:.1f}",
+                    f"{found['seconds'][0]:.1f}",
                 )
             )
         print(f"\n### {data}")
@@ -114,11 +123,10 @@ def report() -> None:
 
 def main() -> None:
     def jobs(models: list[str]) -> list[Any]:
-        return [
-            delayed(train)(d, m, s) for m in models for d in CATALOG for s in range(SEEDS.get(m, 1))
-        ]
+        return [delayed(train)(data, *run) for run in first_runs(models) for data in CATALOG]
 
-    for work in jobs(QUICK + NEURAL), map(delayed(combine), CATALOG), jobs(SAMPLED):
+    ensembles = [delayed(combine)(data, seed) for data in CATALOG for seed in range(SEEDS)]
+    for work in jobs(QUICK + NEURAL), jobs(SAMPLED), ensembles:
         Parallel(n_jobs=-1, batch_size=1)(work)
 
 
