@@ -14,6 +14,7 @@ import torch
 import deepirt
 from deepirt.config import CONF
 
+GPU = torch.cuda.is_available()
 ROOT = Path(__file__).parents[1]
 MODELS = sorted({path.stem for path in (CONF / "model").glob("*.yaml")} - {"custom"})
 SAMPLED = ["bkt_hbm", "ibkt_hbm", "ibkt_w", "ibkt_w2g"]
@@ -122,3 +123,18 @@ def scan_inputs(slots, width, lengths, starts):
         torch.randint(9, (steps,)),
         offsets_of(lengths),
     )
+
+
+def lstm_inputs(size, lengths):
+    return (
+        torch.randn(9, 4 * size),
+        torch.randn(size, 4 * size) / size**0.5,
+        torch.randn(len(lengths), 2, size),
+        torch.randint(9, (sum(lengths),)),
+        offsets_of(lengths),
+    )
+
+
+def attention_inputs(heads, size, lengths, past, window):
+    key, value = torch.randn(2, sum(lengths), heads * size)
+    return key, value, torch.rand(heads), offsets_of(lengths), torch.tensor(past), window

@@ -10,7 +10,7 @@ from deepirt.ops.dense import dense, reference_dense
 from deepirt.ops.lookup import lookup_dot, reference_lookup_dot
 from deepirt.ops.lstm import lstm_scan, reference_lstm
 from deepirt.ops.memory import memory_scan, reference_scan
-from support import assert_same, offsets_of, scan_inputs
+from support import assert_same, attention_inputs, lstm_inputs, offsets_of, scan_inputs
 
 SIZES = [
     (1, 7, [1]),
@@ -59,14 +59,7 @@ def test_worked_example(scan):
 
 @pytest.mark.parametrize(("_", "size", "lengths"), SIZES)
 def test_lstm(_, size, lengths):
-    args = (
-        torch.randn(9, 4 * size),
-        torch.randn(size, 4 * size) / size**0.5,
-        torch.randn(len(lengths), 2, size),
-        torch.randint(9, (sum(lengths),)),
-        offsets_of(lengths),
-    )
-    assert_same(lstm_scan, reference_lstm, *args)
+    assert_same(lstm_scan, reference_lstm, *lstm_inputs(size, lengths))
 
 
 def test_lstm_equals_torchs_own():
@@ -107,8 +100,7 @@ def test_activations_saturate_and_pass_nan_on(activation):
 )
 @pytest.mark.parametrize("lag", [0, 1])
 def test_attention(heads, size, lengths, past, window, lag):
-    key, value = torch.randn(2, sum(lengths), heads * size)
-    args = key, value, torch.rand(heads), offsets_of(lengths), torch.tensor(past), window, lag
+    args = *attention_inputs(heads, size, lengths, past, window), lag
     assert_same(attention, reference_attention, *args)
 
 

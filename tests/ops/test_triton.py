@@ -1,95 +1,104 @@
-"""The Triton scan: on a GPU if there is one, and otherwise in Triton's interpreter."""
+"""The Triton kernels: on a GPU if there is one, and otherwise in Triton's interpreter."""
 
 import os
 import sys
 from pathlib import Path
-from unittest.mock import MagicMock
 
 import pytest
 import torch
 
-import deepirt
-from deepirt.data.batches import Sequences
-from deepirt.data.splits import Part
-from deepirt.inference.checks import random_log, random_model
-from deepirt.models.deep_irt import DeepIRT
-from deepirt.models.monotone_irt import MonotoneIRT
-from deepirt.ops import memory
-from support import assert_same, run, scan_inputs
+from deepirt.ops.attention import reference_attention
+from deepirt.ops.lstm import reference_lstm
+from deepirt.ops.memory import reference_scan
+from support import GPU, assert_same, attention_inputs, lstm_inputs, run, scan_inputs
 
 triton = pytest.importorskip("triton")
-from deepirt.ops import memory_triton  # noqa: E402
+from deepirt.ops import attention_triton, lstm_triton, memory_triton  # noqa: E402
 
-GPU, INTERPRETED = torch.cuda.is_available(), os.environ.get("TRITON_INTERPRET") == "1"
-needs_gpu = pytest.mark.skipif(not GPU, reason="no GPU")
-SIZES = [(1, 7, [1]), (5, 33, [16, 0, 17, 1, 40]), (20, 100, [31, 3]), (130, 20, [5, 18])]
+runnable = pytest.mark.skipif(
+    not GPU and os.environ.get("TRITON_INTERPRET") != "1", reason="run by test_in_the_interpreter"
+)
+# The interpreter scans cell by cell in Python, so larger sizes wait for a GPU.
+SCANS = [(1, 7, [1]), (3, 7, [16, 0, 17, 1, 40]), (40, 3, [18])]
+SCANS += [(20, 100, [200, 3, 67]), (130, 20, [5, 18]), (3, 16, [4000, 1]), (1000, 3, [20])] * GPU
+LSTMS = [(1, [1]), (7, [3, 0, 9]), (70, [4, 1])] + [(100, [200, 9]), (600, [9]), (16, [4000])] * GPU
+ATTENTIONS = [(1, 1, [1], [0], 5), (2, 7, [3, 37, 1], [0, 2, 0], 20)]
+ATTENTIONS += [(4, 16, [330, 33], [20, 32], 200), (3, 40, [9, 70], [8, 0], 4)] * GPU
+ATTENTIONS += [(1, 128, [90], [0], 200)] * GPU
 
 
-@pytest.mark.skipif(not GPU and not INTERPRETED, reason="run by test_in_the_interpreter")
-@pytest.mark.parametrize(("slots", "width", "lengths"), SIZES + [(3, 16, [4000, 1])] * GPU)
-@pytest.mark.parametrize("shared", [True, False])
-def test_equals_the_reference(slots, width, lengths, shared):
-    def scan(*inputs):
-        found = memory_triton.TritonScan.apply(*(x.to("cuda" if GPU else "cpu") for x in inputs))
-        return tuple(x.cpu() for x in found)
-
+@pytest.fixture(autouse=True)
+def seeded():
     torch.manual_seed(0)
-    assert_same(
-        scan,
-        memory.reference_scan,
-        *scan_inputs(slots, width, lengths, 1 if shared else len(lengths)),
-    )
+
+
+def on_device(function, used=slice(None)):
+    def call(*inputs):
+        found = function.apply(*(x.cuda() if GPU and torch.is_tensor(x) else x for x in inputs))
+        return tuple(x.cpu() for x in found)[used] if isinstance(found, tuple) else found.cpu()
+
+    return call
+
+
+@runnable
+@pytest.mark.parametrize(("slots", "width", "lengths"), SCANS)
+@pytest.mark.parametrize("shared", [True, False])
+def test_memory_scan(slots, width, lengths, shared):
+    args = scan_inputs(slots, width, lengths, 1 if shared else len(lengths))
+    assert_same(on_device(memory_triton.TritonScan), reference_scan, *args)
+
+
+@runnable
+@pytest.mark.parametrize("used", [0, 1])
+def test_memory_scan_in_a_fixed_order_with_one_output_used(used, monkeypatch):
+    monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: True)
+    scan = on_device(memory_triton.TritonScan, used)
+    assert_same(scan, lambda *a: reference_scan(*a)[used], *scan_inputs(40, 3, [5, 2], 1))
+
+
+@runnable
+@pytest.mark.parametrize(("size", "lengths"), LSTMS)
+def test_lstm(size, lengths):
+    assert_same(on_device(lstm_triton.TritonLstm), reference_lstm, *lstm_inputs(size, lengths))
+
+
+@runnable
+@pytest.mark.parametrize("case", ATTENTIONS)
+@pytest.mark.parametrize("lag", [0, 1])
+def test_attention(case, lag):
+    attend = on_device(attention_triton.TritonAttention)
+    assert_same(attend, reference_attention, *attention_inputs(*case), lag)
 
 
 def test_in_the_interpreter():
     """Triton chooses the interpreter when it is imported, hence another process."""
-    test = f"{Path(__file__)}::test_equals_the_reference"
     env = os.environ | {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
-    assert "8 passed" in run(sys.executable, "-m", "pytest", test, env=env)
+    chosen = "-k", "not interpreter and not compiles"
+    assert "15 passed" in run(sys.executable, "-m", "pytest", Path(__file__), *chosen, env=env)
 
 
 @pytest.mark.parametrize("architecture", [80, 90])
-@pytest.mark.parametrize(("slots", "width"), [(1, 7), (100, 200)])
+@pytest.mark.parametrize(
+    ("module", "sizes"),
+    [
+        (memory_triton, (1, 7)),
+        (memory_triton, (100, 200)),
+        (lstm_triton, (100,)),
+        (attention_triton, (16,)),
+    ],
+)
 @pytest.mark.parametrize("name", ["forward_kernel", "backward_kernel"])
-def test_compiles_for_real_gpus(architecture, slots, width, name):
+def test_compiles_for_real_gpus(architecture, module, sizes, name):
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    kernel = getattr(memory_triton, name)
-    constants = memory_triton.sizes(slots, width) | (
-        {"KEEP": True} if "KEEP" in kernel.arg_names else {}
+    kernel, constants = getattr(module, name), module.sizes(*sizes)
+    options = {"num_warps": constants.pop("num_warps")}
+    constants = {p.name: constants.get(p.name, True) for p in kernel.params if p.is_constexpr}
+    known = dict.fromkeys(["question", "answer", "offsets", "student", "past"], "*i64")
+    known |= dict.fromkeys(["rows", "window", "lag"], "i32") | dict.fromkeys(constants, "constexpr")
+    source = ASTSource(
+        kernel, {arg: known.get(arg, "*fp32") for arg in kernel.arg_names}, constants
     )
-    kinds = dict.fromkeys(kernel.arg_names, "*fp32") | dict.fromkeys(
-        ["question", "answer", "offsets"], "*i64"
-    )
-    source = ASTSource(kernel, kinds | dict.fromkeys(constants, "constexpr"), constants)
-    assert (
-        triton.compile(source, target=GPUTarget("cuda", architecture, 32))
-        .asm["cubin"]
-        .startswith(b"\x7fELF")
-    )
-
-
-@pytest.mark.parametrize("cls", [DeepIRT, MonotoneIRT])
-def test_a_step_never_reads_a_value_on_the_host(cls, monkeypatch):
-    """Tensors on the meta device have shapes and no values, so any such read raises."""
-    kernel = MagicMock()
-    monkeypatch.setattr(memory, "has_triton", lambda tensor: True)
-    monkeypatch.setattr(memory_triton, "forward_kernel", kernel)
-    monkeypatch.setattr(memory_triton, "backward_kernel", kernel)
-    model = random_model(cls, "item").train().to("meta")
-    log = random_log(model.vocabulary)
-    model.loss(
-        Sequences.of(log, model.vocabulary).batch(Part.of(log)).to(torch.device("meta"))
-    ).backward()
-    assert kernel.__getitem__.call_count == 2
-
-
-@needs_gpu
-@pytest.mark.parametrize("model", ["deep_irt", "monotone_irt"])
-def test_training_on_a_gpu_matches_the_cpu(model):
-    auc = [
-        deepirt.fit(None, model, {"trainer": name}).metrics["test"]["auc"]
-        for name in ("gpu", "cpu")
-    ]
-    assert auc[0] == pytest.approx(auc[1], abs=0.005)
+    compiled = triton.compile(source, GPUTarget("cuda", architecture, 32), options)
+    assert compiled.asm["cubin"].startswith(b"\x7fELF")

@@ -45,6 +45,10 @@ class Batch(NamedTuple):
     def students(self) -> int:
         return self.offsets.shape[0] - 1
 
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean of a value for each step."""
+        return values.mean()
+
     def to(self, device: torch.device) -> "Batch":
         if device.type == "cpu":
             return self
@@ -54,6 +58,11 @@ class Batch(NamedTuple):
             return [tensor.to(device, non_blocking=True) for tensor in pinned]
 
         return Batch(*move(self[:4]), *(Bags(*move(bags)) for bags in self[4:]))
+
+
+def owners(offsets: Tensor, size: int) -> Tensor:
+    """The group that each of `size` entries is in."""
+    return torch.searchsorted(offsets[1:], torch.arange(size, device=offsets.device), right=True)
 
 
 class Sequences:

@@ -10,7 +10,7 @@ from deepirt.errors import DeepIRTError, check_number
 from deepirt.models.backbones import check_sizes
 from deepirt.models.contract import Model, Prediction, State, reshaped
 from deepirt.models.layers import Dense, Dropout, Shrinkage, TagEmbedding
-from deepirt.ops.attention import attention
+from deepirt.ops.attention import WIDEST, attention
 from deepirt.ops.attention_cpu import attend_apart
 from deepirt.ops.matmul import PANEL
 
@@ -159,4 +159,7 @@ class AKT(Model):
 
     def loss(self, batch: Batch) -> Tensor:
         items = self._kind(batch.questions, True)
-        return super().loss(batch) + self.shrink(self.mu, items, batch.question)
+        return super().loss(batch) + self.shrink(self.mu, items, batch)
+
+    def replayable(self) -> bool:
+        return type(self) is AKT and self.d <= WIDEST * self.arguments["heads"]

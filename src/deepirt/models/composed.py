@@ -7,10 +7,10 @@ import torch
 
 from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.models.backbones import Memory
+from deepirt.models.backbones import Lstm, Memory
 from deepirt.models.contract import Model, Prediction, State, reshaped
 from deepirt.models.fused import FusedMemory
-from deepirt.models.heads import IrtHead, PlainHead
+from deepirt.models.heads import IrtHead, PlainHead, TagHead
 from deepirt.models.layers import Dropout, TagEmbedding
 from deepirt.models.penalties import Penalties
 from deepirt.models.stepper import MemoryStepper, Tables
@@ -38,10 +38,21 @@ class Composed(Model):
         knowledge, state = self.backbone(key, batch, state)  # [steps, width]
         return self.head(self.dropout(knowledge), key, batch.question)._replace(state=state)
 
-    def _is_plain_memory(self) -> bool:
+    def replayable(self) -> bool:
         """A subclass that changes the arithmetic is left to the general paths."""
-        parts = type(self.backbone) is Memory and type(self.head) in (PlainHead, IrtHead)
+        parts = {type(self.backbone), type(self.head)} <= {
+            Memory,
+            Lstm,
+            PlainHead,
+            IrtHead,
+            TagHead,
+        }
         return parts and type(self).forward is Composed.forward and type(self).loss is Composed.loss
+
+    def _is_plain_memory(self) -> bool:
+        return (
+            self.replayable() and type(self.backbone) is Memory and type(self.head) is not TagHead
+        )
 
     def fused(self) -> FusedMemory | None:
         extras = (

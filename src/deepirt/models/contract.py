@@ -56,7 +56,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> Tensor:
-        return F.binary_cross_entropy_with_logits(self(batch).logit, batch.correct)  # equation 15
+        return cross_entropy(self(batch).logit, batch)  # equation 15
 
     def ask(self, questions: Bags, state: State | None = None) -> Prediction:
         """Each student's next prediction for each question, as [students, questions].
@@ -78,6 +78,10 @@ class Model(nn.Module):
         """A way to this model's gradients that is faster than autograd, if it has one."""
         return None
 
+    def replayable(self) -> bool:
+        """Whether `loss` averages by `batch.mean`, and reads no tensor's values on the host."""
+        return False
+
     def stepper(self) -> Any:
         """A way to take one student's single step that is faster than `forward`, if it has one."""
         return None
@@ -88,6 +92,10 @@ class Model(nn.Module):
 
     def count_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
+
+
+def cross_entropy(logit: Tensor, batch: Batch) -> Tensor:
+    return batch.mean(F.binary_cross_entropy_with_logits(logit, batch.correct, reduction="none"))
 
 
 def reshaped(prediction: Prediction, students: int, questions: int) -> Prediction:

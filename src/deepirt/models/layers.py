@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from deepirt.data.batches import Bags
+from deepirt.data.batches import Bags, Batch, owners
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import check_number
 from deepirt.ops.dense import Activation, dense
@@ -20,6 +20,11 @@ def glorot(inputs: int, outputs: int) -> Tensor:
     return nn.init.xavier_uniform_(torch.empty(inputs, outputs))
 
 
+def by_bag(entries: Tensor, bags: Bags) -> Tensor:
+    summed = entries.new_zeros(bags.size, *entries.shape[1:])
+    return summed.index_add_(0, owners(bags.offsets, len(entries)), entries)
+
+
 class TagEmbedding(nn.Module):
     """Embeds `batch.questions` (rows = Q) or `batch.answers` (rows = 2Q): [bags, width].
 
@@ -31,9 +36,16 @@ class TagEmbedding(nn.Module):
         self.weight = gaussian(rows + 1, width, sd=sd)
         self.sparse = False  # set by an optimizer that can update only the rows in a batch
 
+    def rows(self, tag: Tensor) -> Tensor:
+        if self.sparse:
+            return F.embedding(tag, self.weight, sparse=True)
+        return self.weight.index_select(0, tag)
+
     def forward(self, bags: Bags) -> Tensor:
         if bags.tag.shape[0] == bags.size:  # single tags, whose shares are 1
-            return F.embedding(bags.tag, self.weight, sparse=self.sparse)
+            return self.rows(bags.tag)
+        if not self.weight.is_cpu:  # where embedding_bag sorts the tags for its gradient
+            return by_bag(self.rows(bags.tag) * bags.share[:, None], bags)
         return F.embedding_bag(
             bags.tag,
             self.weight,
@@ -67,6 +79,8 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.dropped:
             return x
+        if not x.is_cpu:
+            return F.dropout(x, self.dropped / 256)
         bits = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
         byte = bits.view(torch.uint8)[: x.numel()].view(x.shape)
         return x * byte.to(x.dtype).ge_(self.dropped).mul_(256 / (256 - self.dropped))
@@ -92,8 +106,8 @@ class Shrinkage(nn.Module):
         self.register_buffer("kind", kind, False)
         self.register_buffer("precisions", precisions.float(), False)
 
-    def forward(self, table: TagEmbedding, bags: Bags, chosen: Tensor) -> Tensor:
-        """The mean penalty of steps whose bags are `chosen`."""
-        squares = F.embedding(bags.tag, table.weight, sparse=table.sparse).square()
-        each = self.per_answer[bags.tag] * (squares * self.precisions[self.kind[bags.tag]]).sum(1)
-        return F.pad(each.cumsum(0), (1, 0))[bags.offsets].diff().index_select(0, chosen).mean() / 2
+    def forward(self, table: TagEmbedding, bags: Bags, batch: Batch) -> Tensor:
+        """The mean penalty of the batch's steps. `bags` stands for its questions."""
+        squares = table.rows(bags.tag).square() * self.precisions[self.kind[bags.tag]]
+        each = by_bag(self.per_answer[bags.tag] * squares.sum(1), bags)
+        return batch.mean(each.index_select(0, batch.question)) / 2

@@ -80,7 +80,8 @@ class MonotoneIRT(Model):
         # A new student's ability is 0 on every item, which pins the scale of difficulty.
         readout = self.readout.abs()
         ability = dense(reads, self.from_read.abs(), bias, "tanh", question, readout)
-        ability, difficulty = ability - (bias.tanh() @ readout)[question], difficulty[question]
+        ability = ability - (bias.tanh() @ readout).index_select(0, question)
+        difficulty = difficulty.index_select(0, question)
         return Prediction(ability - difficulty, (), ability, difficulty)
 
     def memory(self, state: State | None) -> Tensor:
@@ -96,7 +97,7 @@ class MonotoneIRT(Model):
         return self.head(reads, bias, difficulty, batch.question)._replace(state=(memory,))
 
     def loss(self, batch: Batch) -> Tensor:
-        return super().loss(batch) + self.shrink(self.keys, batch.questions, batch.question)
+        return super().loss(batch) + self.shrink(self.keys, batch.questions, batch)
 
     def ask(self, questions: Bags, state: State | None = None) -> Prediction:
         weight, bias, difficulty, _ = self.tables(questions)
@@ -108,6 +109,9 @@ class MonotoneIRT(Model):
 
     def fused(self) -> FusedMonotone | None:
         return FusedMonotone(self) if type(self) is MonotoneIRT else None
+
+    def replayable(self) -> bool:
+        return type(self) is MonotoneIRT
 
     def stepper(self) -> MemoryStepper | None:
         def tables(wrong: Batch, right: Batch) -> Tables:

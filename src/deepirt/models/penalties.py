@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from torch.nn import functional as F
 
-from deepirt.data.batches import Batch
+from deepirt.data.batches import Batch, owners
 from deepirt.errors import check_number
+from deepirt.models.contract import cross_entropy
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class Penalties:
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
         """Waviness is a mean over tags. Each student watches one, drawn from the batch's."""
-        key, steps = model.keys(batch.questions), len(batch.correct)
-        student = torch.repeat_interleave(batch.offsets.diff(), output_size=steps)
-        watched = torch.randint(len(key), (batch.students,), device=key.device)[student]
+        key, student = model.keys(batch.questions), owners(batch.offsets, len(batch.correct))
+        drawn = torch.randint(2**31, (batch.students,), device=key.device)
+        watched = (drawn % (batch.question.max() + 1))[student]  # padding may follow the last one
         asked = batch.question, batch.question, watched
         before, again, other = (
             model.head(knowledge, key, question).logit
@@ -36,11 +37,11 @@ class Penalties:
                 model.backbone.probe(key, batch, watched, model.dropout), asked, strict=True
             )
         )
-        change = other.sigmoid().diff() * (student.diff() == 0)
-        waviness = self.waviness_l1 * change.abs().sum() + self.waviness_l2 * change.square().sum()
-        reconstruction = self.reconstruction * cross_entropy(again, batch.correct)
+        follows = F.pad(student.diff() == 0, (1, 0)).float()
+        change = F.pad(other.sigmoid().diff(), (1, 0)) * follows
+        waviness = self.waviness_l1 * change.abs() + self.waviness_l2 * change.square()
         return (
-            cross_entropy(before, batch.correct)
-            + reconstruction
-            + waviness / max(steps - batch.students, 1)
+            cross_entropy(before, batch)
+            + self.reconstruction * cross_entropy(again, batch)
+            + batch.mean(waviness) / batch.mean(follows).clamp(min=1e-9)
         )

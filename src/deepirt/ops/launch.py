@@ -1,9 +1,10 @@
-"""Runs Numba kernels on tensors, on the threads that torch was given."""
+"""Says which kernels suit a tensor, and runs Numba's on the threads that torch was given."""
 
 import os
 import threading
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from types import FunctionType
 from typing import Any
 
@@ -28,6 +29,11 @@ _part: Any = None  # stands for a kernel in `_each_part`
 
 def is_fusable(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def has_triton(tensor: Tensor) -> bool:
+    """CUDA builds of torch bring Triton on Linux. Its kernels take float32, whatever is outside."""
+    return tensor.is_cuda and tensor.dtype != torch.float64 and find_spec("triton") is not None
 
 
 def array(tensor: Tensor) -> np.ndarray:

@@ -18,7 +18,8 @@ def lookup_dot(x: Tensor, table: Tensor, row: Tensor) -> Tensor:
 
 
 def reference_lookup_dot(x: Tensor, table: Tensor, row: Tensor) -> Tensor:
-    return torch.linalg.vecdot(x, table[row, :-1]) + table[row, -1]
+    weights, bias = table.index_select(0, row).split([x.shape[1], 1], 1)
+    return (x * weights).sum(1) + bias.squeeze(1)
 
 
 @kernel

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from deepirt.ops.launch import is_fusable
+from deepirt.ops.launch import has_triton, is_fusable
 from deepirt.ops.lstm_cpu import FusedLstm
 from deepirt.ops.memory import padded_steps
 
@@ -16,6 +16,10 @@ def lstm_scan(
     inputs: [answers, 4H], each answer's part of the input, forget, cell and output gates.
     weight: [H, 4H], the hidden state's part. state: [students, 2, H], hidden and cell.
     """
+    if has_triton(inputs):
+        from deepirt.ops.lstm_triton import TritonLstm
+
+        return TritonLstm.apply(inputs.float(), weight.float(), state.float(), answer, offsets)
     scan = FusedLstm.apply if is_fusable(inputs) else reference_lstm
     return scan(inputs, weight, state, answer, offsets)
 

@@ -1,11 +1,9 @@
 """The memory scan of DKVMN and Deep-IRT: read, then write, at each of a student's steps."""
 
-from importlib.util import find_spec
-
 import torch
 from torch import Tensor
 
-from deepirt.ops.launch import is_fusable
+from deepirt.ops.launch import has_triton, is_fusable
 from deepirt.ops.memory_cpu import FusedScan
 
 
@@ -30,14 +28,9 @@ def memory_scan(
     if has_triton(weight):
         from deepirt.ops.memory_triton import TritonScan
 
-        tables = (x.float() for x in (weight, erase, add, memory))  # whatever the precision outside
+        tables = (x.float() for x in (weight, erase, add, memory))
         return TritonScan.apply(*tables, question, answer, offsets)
     return reference_scan(weight, erase, add, memory, question, answer, offsets)
-
-
-def has_triton(tensor: Tensor) -> bool:
-    """CUDA builds of torch bring Triton on Linux."""
-    return tensor.is_cuda and tensor.dtype != torch.float64 and find_spec("triton") is not None
 
 
 def reference_scan(

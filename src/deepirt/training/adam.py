@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from deepirt.errors import check_number
 from deepirt.ops import adam
 from deepirt.ops.launch import array, count_parts, is_fusable
+from deepirt.training.adam_gpu import GpuAdam
 
 LAZY_ROWS = 10_000  # a longer table is updated only in the rows that a batch uses
 _COST = 8  # multiply-adds that one weight's update is worth
@@ -89,7 +89,9 @@ def make_adam(
     for beta in betas:
         check_number("optimizer.betas", beta, below=1)
     weights = list(parameters)
-    cls: Any = Adam
-    if not all(map(is_fusable, weights)):
-        cls = partial(torch.optim.AdamW, fused=weights[0].is_cuda or None)
+    cls: Any = torch.optim.AdamW
+    if all(map(is_fusable, weights)):
+        cls = Adam
+    elif all(weight.is_cuda and weight.dtype == torch.float32 for weight in weights):
+        cls = GpuAdam
     return cls(weights, lr=lr, betas=(first, second), eps=eps, weight_decay=weight_decay)

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -106,11 +107,11 @@ def fit(model: Model, task: Task) -> Outcome:
         options |= {"max_epochs": task.epochs, "limit_val_batches": 0}
     with _quiet():
         trainer = _trainer(**options)
-        in_runs = _may_step_alone(trainer, task.config)
-        if in_runs:
+        runs_on = _takes_runs(trainer, model, task.config)
+        if runs_on:
             trainer.gradient_clip_val = None  # the optimizer clips
-    module = TracingModule(model, task, trainer.world_size == 1, in_runs)
-    data = AnswersModule(task, model, trainer.world_size, in_runs)
+    module = TracingModule(model, task, trainer.world_size == 1, runs_on)
+    data = AnswersModule(task, model, trainer.world_size, bool(runs_on))
     checkpoint = task.folder / f"{task.phase}.ckpt" if task.folder else None
     if checkpoint and checkpoint.exists():
         module.record = AtomicCheckpoints().load_checkpoint(checkpoint)["record"]
@@ -118,7 +119,7 @@ def fit(model: Model, task: Task) -> Outcome:
     else:
         checkpoint = None
     if not module.record["done"]:
-        if in_runs:
+        if runs_on == "cpu":
             _load_kernels(module, data)
         with _quiet():
             _run(trainer, module, data, checkpoint)
@@ -128,13 +129,16 @@ def fit(model: Model, task: Task) -> Outcome:
     return Outcome(len(history), module.record["best_epoch"], sum(r["seconds"] for r in history))
 
 
-def _may_step_alone(trainer: pl.Trainer, config: dict[str, Any]) -> bool:
-    return (
-        trainer.strategy.root_device.type == "cpu"
+def _takes_runs(trainer: pl.Trainer, model: Model, config: dict[str, Any]) -> str | None:
+    """The kind of device, if the module can step runs of batches on it."""
+    kind = trainer.strategy.root_device.type
+    able = (
+        (kind == "cpu" or (kind == "cuda" and model.replayable() and find_spec("triton")))
         and isinstance(trainer.strategy, SingleDeviceStrategy)
         and config["trainer"].keys() <= _BY_EPOCH
         and pkgutil.resolve_name(config["optimizer"]["_target_"]) is make_adam
     )
+    return kind if able else None
 
 
 def _load_kernels(module: TracingModule, data: AnswersModule) -> None:

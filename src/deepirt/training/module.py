@@ -1,6 +1,6 @@
 """The LightningModule: trains any model, validates it, and keeps its best epoch.
 
-Lightning spends longer on a step than a memory model does. So on one CPU process, unless a trainer
+Lightning spends longer on a step than a memory model does. So on one device, unless a trainer
 setting needs to see each step, it hands over a run of batches at a time and they are stepped here.
 """
 
@@ -24,18 +24,22 @@ from deepirt.errors import DeepIRTError
 from deepirt.models.contract import Model
 from deepirt.models.layers import TagEmbedding
 from deepirt.training.adam import Adam, is_lazy
+from deepirt.training.adam_gpu import GpuAdam
 from deepirt.training.average import Average
+from deepirt.training.replay import Replay
 from deepirt.training.task import Task
 
 BAR = "{desc}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} batches [{elapsed}{postfix}]"
 
 
 class TracingModule(pl.LightningModule):
-    def __init__(self, model: Model, task: Task, alone: bool, in_runs: bool) -> None:
+    def __init__(self, model: Model, task: Task, alone: bool, runs_on: str | None) -> None:
+        """`runs_on` is the kind of device that takes runs of batches, if any does."""
         super().__init__()
         self.model, self.task, self.alone = model.train(), task, alone
-        self.automatic_optimization = not in_runs
-        self.fused = model.fused() if in_runs else None
+        self.automatic_optimization = not runs_on
+        self.fused = model.fused() if runs_on == "cpu" else None
+        self.replay: Replay | None = None
         self.val_auc = BinaryAUROC(validate_args=False)
         self.val_accuracy = BinaryAccuracy(validate_args=False)
         self.val_loss = MeanMetric(nan_strategy="disable")
@@ -44,9 +48,10 @@ class TracingModule(pl.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = make_optimizer(self.fused or self.model, **self.task.config["optimizer"])
-        if isinstance(optimizer, Adam):
+        lazy = False
+        if isinstance(optimizer, Adam | GpuAdam):
             optimizer.max_norm = self.task.config["trainer"]["gradient_clip_val"] or math.inf
-        lazy = isinstance(optimizer, Adam) and self.alone  # ranks exchange dense gradients
+            lazy = self.alone  # ranks exchange dense gradients
         for table in self.model.modules():
             if isinstance(table, TagEmbedding):
                 table.sparse = lazy and is_lazy(table.weight)
@@ -58,7 +63,8 @@ class TracingModule(pl.LightningModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        if not isinstance(optimizer, Adam) or gradient_clip_algorithm not in (None, "norm"):
+        clips = isinstance(optimizer, Adam | GpuAdam) and gradient_clip_algorithm in (None, "norm")
+        if not clips:
             optimizer.max_norm = math.inf
             self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
@@ -83,12 +89,19 @@ class TracingModule(pl.LightningModule):
     def on_train_start(self) -> None:
         shown = self.task.config["trainer"]["enable_progress_bar"] and self.trainer.is_global_zero
         self.bar = tqdm(disable=not shown, leave=False, delay=0.5, bar_format=BAR)
+        if self.device.type == "cuda" and not self.automatic_optimization:
+            self.replay = Replay(self.model, self.trainer.optimizers[0])
+            self.replay.load_kernels(self.task.data.batch(self.trainer.datamodule.windows[:2]))  # type: ignore[attr-defined]
 
     def training_step(self, batch: Batch | list[Part], batch_idx: int) -> Tensor | None:
         if isinstance(batch, Batch):
             loss = self.model.loss(batch)
             self._count(loss.detach())  # read at the epoch's end: a GPU is never waited for
             return loss
+        if self.replay:
+            for part in batch:
+                self._count(self.replay.step(self.task.data.arrays(part)))
+            return None
         optimizer: Any = self.trainer.optimizers[0]
         if self.fused:
             self.fused.load()
@@ -173,6 +186,8 @@ class TracingModule(pl.LightningModule):
     def close(self) -> None:
         if hasattr(self, "bar"):
             self.bar.close()
+        if self.replay:
+            self.replay.close()
 
 
 def make_optimizer(model: Any, _target_: str, **options: Any) -> torch.optim.Optimizer:

@@ -1,0 +1,142 @@
+"""The LSTM in Triton. A program takes one student through all their steps, in a single launch."""
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+
+@triton.jit
+def _tanh(x: tl.tensor) -> Any:
+    return 2 * tl.sigmoid(2 * x) - 1
+
+
+@triton.jit
+def _product(
+    x: tl.tensor,
+    matrix: tl.tensor,
+    K: tl.constexpr,
+    H: tl.constexpr,
+    UNITS: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> Any:
+    """x [K] @ matrix [K, H]. The matrix is too large for registers, and comes from the cache."""
+    j, summed = tl.arange(0, UNITS)[None, :], tl.zeros((ROWS, UNITS), tl.float32)
+    for at in tl.range(0, K, ROWS, loop_unroll_factor=4):
+        k = at + tl.arange(0, ROWS)[:, None]
+        summed += tl.load(x + k, k < K, 0.0) * tl.load(matrix + k * H + j, (k < K) & (j < H), 0.0)
+    return tl.sum(summed, 0)
+
+
+@triton.jit
+def forward_kernel(
+    inputs: tl.tensor,
+    weight: tl.tensor,
+    answer: tl.tensor,
+    offsets: tl.tensor,
+    state: tl.tensor,
+    hidden: tl.tensor,
+    kept: tl.tensor,
+    H: tl.constexpr,
+    UNITS: tl.constexpr,
+    ROWS: tl.constexpr,
+    KEEP: tl.constexpr,
+) -> None:
+    """`weight` is [4, H, H]. `kept` [steps, 5, H] gets the gates, and the cell before them."""
+    s, j = tl.program_id(0).to(tl.int64), tl.arange(0, UNITS)
+    real, own = j < H, state + s * 2 * H + j
+    h, c = tl.load(own, real, 0.0), tl.load(own + H, real, 0.0)
+    for t in range(tl.load(offsets + s), tl.load(offsets + s + 1)):
+        x, before = inputs + tl.load(answer + t) * 4 * H + j, hidden + t * H
+        tl.store(before + j, h, real)
+        i, f = tl.load(x, real, 0.0), tl.load(x + H, real, 0.0)
+        g, o = tl.load(x + 2 * H, real, 0.0), tl.load(x + 3 * H, real, 0.0)
+        tl.debug_barrier()  # each thread goes on to read what all have stored
+        i = tl.sigmoid(i + _product(before, weight, H, H, UNITS, ROWS))
+        f = tl.sigmoid(f + _product(before, weight + H * H, H, H, UNITS, ROWS))
+        g = _tanh(g + _product(before, weight + 2 * H * H, H, H, UNITS, ROWS))
+        o = tl.sigmoid(o + _product(before, weight + 3 * H * H, H, H, UNITS, ROWS))
+        if KEEP:
+            for n in tl.static_range(5):
+                tl.store(kept + (t * 5 + n) * H + j, (i, f, g, o, c)[n], real)
+        c = f * c + i * g
+        h = o * _tanh(c)
+    tl.store(own, h, real)
+    tl.store(own + H, c, real)
+
+
+@triton.jit
+def backward_kernel(
+    transposed: tl.tensor,
+    offsets: tl.tensor,
+    kept: tl.tensor,
+    d_hidden: tl.tensor,
+    d_state: tl.tensor,
+    d_gates: tl.tensor,
+    H: tl.constexpr,
+    UNITS: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
+    """`d_state` goes from the last state's gradient to the first's."""
+    s, j = tl.program_id(0).to(tl.int64), tl.arange(0, UNITS)
+    real, own = j < H, d_state + s * 2 * H + j
+    d_h, d_c = tl.load(own, real, 0.0), tl.load(own + H, real, 0.0)
+    start, stop = tl.load(offsets + s), tl.load(offsets + s + 1)
+    for t in range(stop - 1, start - 1, -1):
+        at, d_z = kept + t * 5 * H + j, d_gates + t * 4 * H
+        i, f = tl.load(at, real, 0.0), tl.load(at + H, real, 0.0)
+        g, o = tl.load(at + 2 * H, real, 0.0), tl.load(at + 3 * H, real, 0.0)
+        c, d_out = tl.load(at + 4 * H, real, 0.0), tl.load(d_hidden + t * H + j, real, 0.0)
+        squashed = _tanh(f * c + i * g)
+        d_c += d_h * o * (1 - squashed * squashed)
+        tl.store(d_z + j, d_c * g * i * (1 - i), real)
+        tl.store(d_z + H + j, d_c * c * f * (1 - f), real)
+        tl.store(d_z + 2 * H + j, d_c * i * (1 - g * g), real)
+        tl.store(d_z + 3 * H + j, d_h * squashed * o * (1 - o), real)
+        tl.debug_barrier()
+        d_h, d_c = d_out + _product(d_z, transposed, 4 * H, H, UNITS, ROWS), d_c * f
+    tl.store(own, d_h, real)
+    tl.store(own + H, d_c, real)
+
+
+def sizes(units: int) -> dict[str, int]:
+    padded = triton.next_power_of_2(units)
+    return {
+        "H": units,
+        "UNITS": padded,
+        "ROWS": min(padded, max(1, 4096 // padded)),
+        "num_warps": 8,
+    }
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+class TritonLstm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *given: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, weight, state, answer, offsets = (x.contiguous() for x in given)
+        steps, units, keep = len(answer), len(weight), any(ctx.needs_input_grad)
+        hidden, kept = weight.new_empty(steps, units), weight.new_empty(steps * keep + 1, 5, units)
+        by_gate, state = weight.unflatten(1, (4, -1)).transpose(0, 1).contiguous(), _copy(state)
+        with torch.cuda.device_of(weight):
+            forward_kernel[len(state),](
+                inputs, by_gate, answer, offsets, state, hidden, kept, **sizes(units), KEEP=keep
+            )
+        ctx.save_for_backward(inputs, weight, answer, offsets, hidden, kept)
+        return hidden, state
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_hidden: Tensor, d_last: Tensor) -> Any:
+        inputs, weight, answer, offsets, hidden, kept = ctx.saved_tensors
+        d_gates, d_state = weight.new_empty(len(answer), weight.shape[1]), _copy(d_last)
+        given = weight.T.contiguous(), offsets, kept, d_hidden.contiguous()
+        with torch.cuda.device_of(weight):
+            backward_kernel[len(d_state),](*given, d_state, d_gates, **sizes(len(weight)))
+        d_inputs = torch.zeros_like(inputs).index_add_(0, answer, d_gates)
+        return d_inputs, hidden.T @ d_gates, d_state, None, None

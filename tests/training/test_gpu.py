@@ -1,0 +1,170 @@
+"""Training on a GPU. Its padding, its optimizer and its reads on the host are checked anywhere."""
+
+import copy
+import math
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+import torch
+
+import deepirt
+from deepirt.data import padding
+from deepirt.data.batches import Sequences
+from deepirt.data.splits import Part
+from deepirt.inference.checks import random_log, random_model
+from deepirt.models.akt import AKT
+from deepirt.models.deep_irt import DeepIRT
+from deepirt.models.dkt import DKT
+from deepirt.models.dkt_irt import DKTIRT
+from deepirt.models.dkvmn import DKVMN
+from deepirt.models.monotone_irt import MonotoneIRT
+from deepirt.training import adam, module
+from deepirt.training.adam_gpu import GpuAdam
+from support import GPU, quick
+
+needs_gpu = pytest.mark.skipif(not GPU, reason="no GPU")
+PENALTIES = {"reconstruction": 0.1, "waviness_l1": 0.3, "waviness_l2": 3.0}
+CASES = [(MonotoneIRT, {}), (DeepIRT, PENALTIES), (DKT, PENALTIES | {"dropout": 0})]
+CASES += [(cls, {"dropout": 0}) for cls in (DeepIRT, DKVMN, DKT, DKTIRT, AKT)]
+NEURAL = ["deep_irt", "dkvmn", "monotone_irt", "dkt", "dkt_irt", "akt"]
+
+
+def padded(arrays, more, device="cpu"):
+    frame = padding.Frame(padding.needs(arrays) + more)
+    block = torch.full((frame.size,), 255, dtype=torch.uint8)  # NaN wherever `fill` misses
+    padding.fill(arrays, frame.arrays(block))
+    return frame.batch(block.to(device))
+
+
+@pytest.mark.parametrize(("cls", "arguments"), CASES)
+@pytest.mark.parametrize("tag", ["item", "both"])
+@pytest.mark.parametrize("more", [0, 37])
+def test_padding_changes_neither_loss_nor_gradient(cls, arguments, tag, more, monkeypatch):
+    model = random_model(cls, tag, **arguments).train()
+    other = copy.deepcopy(model).to(device := "cuda" if GPU else "cpu")
+    log = random_log(model.vocabulary)
+    data = Sequences.of(log, model.vocabulary)
+    monkeypatch.setattr(
+        torch, "randint", lambda _, size, device: 7 * torch.arange(*size).to(device)
+    )
+    expected = model.loss(data.batch(Part.of(log)))
+    found = other.loss(padded(data.arrays(Part.of(log)), more, device))
+    expected.backward(), found.backward()
+    assert model.replayable()
+    assert found.item() == pytest.approx(expected.item(), rel=1e-5)
+    for got, (name, want) in zip(other.parameters(), model.named_parameters(), strict=True):
+        np.testing.assert_allclose(got.grad.cpu(), want.grad, rtol=1e-4, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize(("cls", "arguments"), CASES)
+def test_a_step_never_reads_a_value_on_the_host(cls, arguments, monkeypatch):
+    """Tensors on the meta device have shapes and no values, so any such read raises."""
+    pytest.importorskip("triton")
+    kernel = MagicMock()
+    for op in "memory", "lstm", "attention":
+        monkeypatch.setattr(f"deepirt.ops.{op}.has_triton", lambda tensor: True)
+        monkeypatch.setattr(f"deepirt.ops.{op}_triton.forward_kernel", kernel)
+        monkeypatch.setattr(f"deepirt.ops.{op}_triton.backward_kernel", kernel)
+    model = random_model(cls, "both", **arguments).train().to("meta")
+    log = random_log(model.vocabulary)
+    arrays = Sequences.of(log, model.vocabulary).arrays(Part.of(log))
+    model.loss(padded(arrays, 3, "meta")).backward()
+    assert kernel.__getitem__.call_count == (6 if cls is AKT else 2)
+
+
+def test_a_model_with_a_loss_of_its_own_is_not_padded():
+    for cls in DeepIRT, MonotoneIRT, AKT:
+        own = type("Own", (cls,), {"loss": lambda self, batch: self(batch).logit.mean()})
+        assert not random_model(own, "item").replayable()
+
+
+@pytest.mark.parametrize("max_norm", [math.inf, 0.5])
+def test_the_optimizer_equals_the_cpus(max_norm):
+    """The long table is lazy, and its gradients name rows twice."""
+    torch.manual_seed(0)
+    start = [torch.randn(adam.LAZY_ROWS + 1, 3), torch.randn(5, 7), torch.randn(4)]
+    options = {"lr": 0.1, "betas": (0.9, 0.99), "eps": 1e-3, "weight_decay": 0.1}
+    results = []
+    for cls, device in (adam.Adam, "cpu"), (GpuAdam, "cuda" if GPU else "cpu"):
+        table, *small = weights = [torch.nn.Parameter(x.clone().to(device)) for x in start]
+        optimizer, rng = cls(weights, **options), np.random.default_rng(0)
+        optimizer.max_norm = max_norm
+        for _ in range(6):
+            rows = torch.from_numpy(rng.integers(20, size=15)).to(device)
+            used = torch.nn.functional.embedding(rows, table, sparse=True)
+            optimizer.zero_grad()
+            sum(x.sin().sum() for x in (used, *small)).backward()
+            optimizer.step()
+        results.append([weight.detach().cpu() for weight in weights])
+    torch.testing.assert_close(*results)
+    assert torch.equal(results[1][0][20:], start[0][20:])
+
+
+def test_the_optimizer_goes_on_from_the_state_of_torchs_own():
+    ours, theirs = (torch.nn.Parameter(torch.arange(5.0)) for _ in range(2))
+    reference, optimizer = torch.optim.AdamW([theirs], 0.1, fused=True), GpuAdam([ours])
+    for step in range(4):
+        if step == 2:
+            optimizer.load_state_dict(copy.deepcopy(reference.state_dict()))
+            ours.data.copy_(theirs)
+        for weight, stepper in [(theirs, reference), (ours, optimizer)][: 1 + (step >= 2)]:
+            weight.grad = weight.detach().cos()
+            stepper.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", NEURAL)
+@pytest.mark.parametrize("lazy", [False, True])
+def test_replayed_steps_equal_lightnings_and_the_cpus(model, lazy, monkeypatch):
+    """Students differ in length, so that batches outgrow the recording."""
+    monkeypatch.setattr(adam, "LAZY_ROWS", 5 if lazy else 10_000)
+    monkeypatch.setattr(module, "Replay", replays := MagicMock(wraps=module.Replay))
+    log = deepirt.dataset(students=90, items=300, skills=6, answers=60)
+    log = log[log.groupby("student").cumcount() <= log["student"].factorize()[0] % 60]
+    same = {"data.batch_size": 4} | ({} if model == "monotone_irt" else {"model.dropout": 0})
+    trainers = {"trainer": "gpu"}, {"trainer": "gpu", "+trainer.max_steps": -1}, {"trainer": "cpu"}
+    replayed, *others = (quick(log, model, **same, **trainer).metrics for trainer in trainers)
+    assert replays.call_count == 1
+    for metrics in others:
+        assert replayed["test"]["loss"] == pytest.approx(metrics["test"]["loss"], abs=5e-4)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["monotone_irt", "dkt_plus", "akt"])
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
+def test_mixed_precision(model, precision, answers):
+    settings = {}, {"+trainer.precision": precision}
+    whole, mixed = (quick(answers, model, trainer="gpu", **s).metrics["test"] for s in settings)
+    assert mixed["loss"] == pytest.approx(whole["loss"], abs=0.02)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["deep_irt", "monotone_irt", "dkt_plus", "akt"])
+def test_a_deterministic_trainer_repeats_every_bit(model, answers):
+    settings = {"trainer": "gpu", "+trainer.deterministic": True}
+    first, second = (quick(answers, model, **settings).predict(answers) for _ in range(2))
+    assert first.equals(second)
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["monotone_irt", "dkt_plus"])
+def test_a_stopped_run_resumes(model, answers, monkeypatch):
+    settings = {"trainer": "gpu", "trainer.max_epochs": 4, "data.batch_size": 8}
+    unbroken, start = quick(answers, model, **settings), module.TracingModule.on_train_epoch_start
+
+    def stop(self):
+        if self.current_epoch == 2:
+            raise KeyboardInterrupt
+        start(self)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(module.TracingModule, "on_train_epoch_start", stop)
+        quick(answers, model, "run", **settings)
+    resumed = quick(answers, model, "run", **settings)
+    within = 1e-4 if model == "monotone_irt" else 0.01  # dropout's masks follow the padding
+    assert resumed.metrics["test"]["loss"] == pytest.approx(
+        unbroken.metrics["test"]["loss"], abs=within
+    )
