@@ -123,3 +123,13 @@ def test_text_stays_text_in_every_kind_of_table():
     assert Path("t.csv").read_text() == "'=name,x\n'@SUM(A1),-1.5\n-5,\n'-x,2\na|b *c* 50%_&,3\n"
     assert r"| a\|b \*c\* 50%\_\& | 3.000 |" in tables.markdown(frame)
     assert r"a$|$b {*}c{*} 50\%\_\& & 3.000 \\" in tables.latex(frame)
+
+
+@pytest.mark.parametrize("model", ["akt", "monotone_irt"])
+def test_trajectories_equal_the_knowledge_after_every_step(model):
+    """Each student is asked only about their own skills, whose numbers of items differ."""
+    log = deepirt.dataset(students=40, items=45, skills=20, answers=9)
+    tracer, keys = quick(log, model, data__tag="both"), ["student", "skill", "step"]
+    shown = deepirt.report(tracer, log).tables["trajectories"].set_index(keys)["p_correct"]
+    every = tracer.knowledge(log, every_step=True).set_index(keys)["p_correct"]
+    assert shown.to_numpy() == pytest.approx(every[shown.index].to_numpy(), abs=1e-5)

@@ -80,7 +80,7 @@ class Sequences:
         # Read-only whether in memory or mapped from disk, so that one compiled kernel serves both.
         self.question, self.correct = np.asarray(question).view(), np.asarray(correct).view()
         self.question.flags.writeable = self.correct.flags.writeable = False
-        self._places = np.full(2 * len(self.table.offsets), -1, np.int64)
+        self._places = np.full(len(self.table.offsets), -1, np.int32)
 
     @staticmethod
     def of(log: Log, vocabulary: Vocabulary) -> "Sequences":
@@ -151,13 +151,14 @@ def _collate(
 ) -> Any:
     offsets = np.zeros(len(starts) + 1, np.int64)
     offsets[1:] = np.cumsum(stops - starts)
-    question, answer = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
-    correct = np.empty(offsets[-1], np.float32)
+    question, correct = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32)
     for s in range(len(starts)):
         for t in range(offsets[s], offsets[s + 1]):
             source = starts[s] + t - offsets[s]
-            question[t], correct[t] = 2 * codes[asked[source]], results[source]
-            answer[t] = question[t] + results[source]
-    questions = _bags(_distinct(question, places), table, tags)
-    answers = _bags(_distinct(answer, places), table, tags)
+            question[t], correct[t] = codes[asked[source]], results[source]
+    distinct = _distinct(question, places)
+    questions = _bags(2 * distinct, table, tags)
+    # Answers are found among the batch's questions, which unlike the whole table are in cache.
+    answer = 2 * question + correct.astype(np.int64)
+    answers = _bags(_distinct(answer, np.full(2 * len(distinct), -1, np.int32)), questions, tags)
     return (offsets, question, answer, correct), questions, answers

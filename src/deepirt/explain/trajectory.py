@@ -46,7 +46,8 @@ def trajectories(committee: Committee, log: Log) -> list[Trajectory]:
         practice = np.split(member[log.question[chunk.answers()]].toarray().astype(bool), cuts)
         shown = list(map(_most_practised, practice))
         union = np.unique(np.concatenate(shown))
-        traced = Probes(committee, [every.skills[k] for k in union]).trace(data, chunk)
+        places = np.array([union.searchsorted(np.resize(own, SKILLS)) for own in shown])
+        traced = Probes(committee, [every.skills[k] for k in union]).trace(data, chunk, places)
         split = {name: np.split(traced[name], cuts) for name in TITLES if name in traced}
         for n, (s, own) in enumerate(zip(log.student_of(chunk.start), shown, strict=True)):
             found.append(
@@ -56,7 +57,7 @@ def trajectories(committee: Committee, log: Log) -> list[Trajectory]:
                     log.correct[chunk.scored[n] : chunk.stop[n]],
                     [every.vocabulary.label(every.skills[k]) for k in own],
                     practice[n][:, own].T,
-                    {name: x[n][:, union.searchsorted(own)].T for name, x in split.items()},
+                    {name: x[n][:, : len(own)].T for name, x in split.items()},
                 )
             )
     return found

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,12 +126,19 @@ class Committee:
         return [(codes, Bags.of(table)) for codes, table in encoded]
 
     @torch.inference_mode()
-    def ask(self, bags: Sequence[tuple[ndarray, Bags]], states: States) -> Outputs:
-        """Each student's next prediction for each question: [students, questions]."""
+    def ask(
+        self, bags: Sequence[tuple[ndarray, Bags]], states: States, chosen: ndarray | None = None
+    ) -> Outputs:
+        """Each student's next prediction for each question, or for their own row of `chosen`."""
         outputs = []
         for model, (codes, distinct), state in zip(self.models, bags, states, strict=True):
             size = max(1, PAIRS // distinct.size)
             groups: Any = zip(*(x.split(size) for x in state), strict=True) if state else [None]
-            found = Outputs.join([Outputs.of(model.ask(distinct, group)) for group in groups])
-            outputs.append(found.map(lambda x: x[:, codes]))  # noqa: B023
+            if chosen is None:
+                found = Outputs.join([Outputs.of(model.ask(distinct, group)) for group in groups])
+                outputs.append(found.map(lambda x: x[:, codes]))  # noqa: B023
+            else:
+                own = torch.from_numpy(codes[chosen]).split(size if state else len(chosen))
+                each = map(partial(model.ask_each, distinct), groups, own)
+                outputs.append(Outputs.join(list(map(Outputs.of, each))))
         return self.blend(outputs)

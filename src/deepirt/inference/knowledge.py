@@ -53,6 +53,15 @@ class Probes:
             return found
         return {name: np.add.reduceat(x, starts, 1) / self.sizes for name, x in found.items()}
 
+    def ask_each(self, states: States, own: ndarray) -> dict[str, ndarray]:
+        """As `ask`, for each student's `own` skills [students, any]."""
+        sizes, place = self.sizes[own][..., None], np.arange(self.sizes.max())
+        chosen = self.sizes.cumsum()[own][..., None] - sizes + np.minimum(place, sizes - 1)
+        found = self.committee.ask(self.bags, states, chosen.reshape(len(own), -1)).columns()
+        return {
+            name: x.reshape(chosen.shape).mean(2, where=place < sizes) for name, x in found.items()
+        }
+
     def membership(self, log: Log) -> Any:
         """Which skills each of the log's questions practises: sparse [questions, skills]."""
         from scipy import sparse
@@ -66,15 +75,16 @@ class Probes:
             (np.ones(len(pairs), np.int32), cells), (len(log.questions), len(place))
         )
 
-    def trace(self, data: Any, part: Part) -> dict[str, ndarray]:
-        """Each column after each of a part's counted answers: [answers, skills]."""
+    def trace(self, data: Any, part: Part, own: ndarray | None = None) -> dict[str, ndarray]:
+        """Each column after each counted answer: [answers, all skills or the student's `own`]."""
         answers, found = part.answers(), dict[str, ndarray]()
-        order = answers.argsort()
+        order, student = answers.argsort(), np.arange(len(part)).repeat(part.stop - part.scored)
         for step, _, states in self.committee.walk(data, part):
             rows = order[np.searchsorted(answers, step.scored, sorter=order)]
-            for name, x in self.ask(states).items():
+            asked = self.ask(states) if own is None else self.ask_each(states, own[student[rows]])
+            for name, x in asked.items():
                 if name not in found:
-                    found[name] = np.empty((len(answers), len(self.skills)))
+                    found[name] = np.empty((len(answers), x.shape[1]))
                 found[name][rows] = x
         return found
 

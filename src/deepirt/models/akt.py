@@ -146,16 +146,17 @@ class AKT(Model):
         return self._follow(x, x + result + mu * varied, rows, state)
 
     def ask(self, questions: Bags, state: State | None = None) -> Prediction:
-        students, starts = len(state[0]) if state else 1, torch.arange(0, questions.size, PANEL)
+        every = torch.arange(questions.size).expand(len(state[0]) if state else 1, -1)
+        return self.ask_each(questions, state, every)
+
+    def ask_each(self, questions: Bags, state: State | None, chosen: Tensor) -> Prediction:
+        students, size = chosen.shape
+        starts = torch.arange(0, size, PANEL)
         owner = torch.arange(students).repeat_interleave(len(starts))
-        offsets = F.pad(
-            owner * questions.size + starts.repeat(students),
-            (0, 1),
-            value=students * questions.size,
-        )
+        offsets = F.pad(owner * size + starts.repeat(students), (0, 1), value=students * size)
         rows = Rows(offsets, state[0][owner] if state else None, self.window, owner)
-        found = self._follow(self._embed(questions)[0].repeat(students, 1), None, rows, state)
-        return reshaped(found, students, questions.size)
+        x = self._embed(questions)[0].index_select(0, chosen.flatten())
+        return reshaped(self._follow(x, None, rows, state), students, size)
 
     def loss(self, batch: Batch) -> Tensor:
         items = self._kind(batch.questions, True)

@@ -70,6 +70,12 @@ class Model(nn.Module):
         copies = state and tuple(part.repeat_interleave(size, 0) for part in state)
         return reshaped(self(batch, copies), students, size)
 
+    def ask_each(self, questions: Bags, state: State | None, chosen: Tensor) -> Prediction:
+        """As `ask`, for each student's own `chosen` questions [students, any]."""
+        logit, _, *parts = self.ask(questions, state)
+        own = torch.arange(len(logit))[:, None], chosen  # without a state, all are one new student
+        return Prediction(logit[own], (), *(p if p is None else p[own] for p in parts))
+
     def state_size(self) -> int:
         """Roughly how many numbers a student's state holds, where that limits a batch."""
         return 1

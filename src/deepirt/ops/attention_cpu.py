@@ -21,8 +21,8 @@ from deepirt.ops.simd import (
     exp,
     get,
     kernel,
+    lane_numbers,
     larger,
-    load,
     put,
     root,
     splat,
@@ -62,17 +62,12 @@ def _weigh(
         key,
         pack(np.ascontiguousarray(key[keys - queries :].T) * np.float32(key.shape[1] ** -0.5)),
     )
-    places = np.arange(PANEL).astype(np.float32).reshape(1, PANEL)
     for half in range(2):
         if half * LANES >= queries:
             for n in range(half, 2 * keys, 2):
                 put(distances, n, splat(0)), put(decays, n, splat(0)), put(weights, n, splat(0))
             continue
-        lane, top, summed = (
-            load(places, 0, half * LANES),
-            splat(-1e30),
-            splat(1e-30),
-        )
+        lane, top, summed = lane_numbers() + half * LANES, splat(-1e30), splat(1e-30)
         for t in range(keys):
             n, gap = 2 * t + half, _gap(lane, t, keys - queries, apart)
             seen = above(gap, splat(lag - 0.5)) * above(splat(window - 0.5), gap)

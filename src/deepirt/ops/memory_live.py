@@ -4,16 +4,17 @@ import numpy as np
 from numpy import ndarray
 
 from deepirt.ops.matmul import add_product
-from deepirt.ops.memory_cpu import scan_student
-from deepirt.ops.simd import LANES, kernel, load, splat, tanh, total, vectors
+from deepirt.ops.memory_cpu import room_for, scan_student, take_memory
+from deepirt.ops.simd import LANES, kernel, load, splat, tanh, total
 
 
 @kernel
 def write(memory: ndarray, weight: ndarray, gates: ndarray) -> None:
     """Updates memory [1, N, d] in place, from weight [1, N] and gates [2, d]: erase, then add."""
     first, reads = np.zeros(1, np.int64), np.empty_like(gates)
-    tables, strip = (weight, gates, gates[1:]), vectors(weight.size)
-    scan_student(tables, memory[0], first, first, reads, memory[0], strip)
+    tables, room = (weight, gates, gates[1:]), room_for(1, memory[0], False)
+    scan_student(tables, memory[0], first, first, reads, room, False)
+    take_memory(room[1], 0, memory[0])
 
 
 @kernel

@@ -18,12 +18,16 @@ from numpy import ndarray
 
 from deepirt.ops.launch import own_students, parallel
 from deepirt.ops.matmul import DEPTH, add_product, pack
-from deepirt.ops.memory_cpu import history_for, scan_student, scan_student_back
+from deepirt.ops.memory_cpu import room_for, scan_student, scan_student_back
 from deepirt.ops.simd import (
     AHEAD,
     LANES,
+    above,
     exp,
     kernel,
+    lane_numbers,
+    larger,
+    largest,
     load,
     matrix,
     prefetch,
@@ -76,30 +80,38 @@ def project_back(
 
 
 @kernel
+def _among(j: int, slots: int) -> Any:
+    """1 in the lanes, from column j on, that hold attention."""
+    return above(splat(slots - j), lane_numbers())
+
+
+@kernel
 def softmax(asked: ndarray, q: int, slots: int) -> None:
     """Equation 4, in place, over the first `slots` columns of a row."""
-    row, top, summed = (
-        asked[q : q + 1].reshape(-1)[:slots].reshape(1, slots),
-        asked[q, 0],
-        np.float32(0),
-    )
-    for i in range(slots):
-        top = max(top, asked[q, i])
+    top, summed = splat(-1e30), splat(0)
     for j in range(0, slots, LANES):
-        store(row, 0, j, exp(load(row, 0, j) - top))
+        top = larger(top, load(asked, q, j) + (_among(j, slots) - 1) * 1e30)
+    most = largest(top)
     for j in range(0, slots, LANES):
-        summed += total(load(row, 0, j))
+        among, row = _among(j, slots), load(asked, q, j)
+        term = among * exp(row - most)
+        store(asked, q, j, term + (1 - among) * row)
+        summed += term
+    scale = 1 / total(summed)
     for j in range(0, slots, LANES):
-        store(row, 0, j, load(row, 0, j) / summed)
+        among = _among(j, slots)
+        store(asked, q, j, load(asked, q, j) * (among * scale + (1 - among)))
 
 
 @kernel
 def softmax_back(asked: ndarray, d_asked: ndarray, q: int, slots: int) -> None:
-    expected = np.float32(0)
-    for i in range(slots):
-        expected += asked[q, i] * d_asked[q, i]
-    for i in range(slots):
-        d_asked[q, i] = asked[q, i] * (d_asked[q, i] - expected)
+    summed = splat(0)
+    for j in range(0, slots, LANES):
+        summed += _among(j, slots) * load(asked, q, j) * load(d_asked, q, j)
+    expected = total(summed)
+    for j in range(0, slots, LANES):
+        among, d_row = _among(j, slots), load(d_asked, q, j)
+        store(d_asked, q, j, among * load(asked, q, j) * (d_row - expected) + (1 - among) * d_row)
 
 
 @kernel
@@ -181,23 +193,20 @@ def follow_students(
     panels, transposed = pack(head[:width]), pack(np.ascontiguousarray(head[:width].T))
 
     longest = (offsets[1:] - offsets[:-1]).max()
-    history, reads, f = (
-        history_for(longest, slots),
+    room, reads, f = (
+        room_for(longest, first, True),
         matrix(longest, wide),
         matrix(longest, features),
     )
-    last, d_last, step = (
-        np.empty_like(first),
-        np.zeros_like(first),
-        np.zeros((3, longest), np.float32),
-    )
+    d_last, d_own = np.zeros_like(first), np.empty_like(first)
+    step = np.zeros((3, longest), np.float32)
     loss, mean = 0.0, np.float32(1 / len(question))
     for s in own_students(offsets, part, parts):
         own = slice(offsets[s], offsets[s + 1])
         q, x, steps = question[own], 2 * answer[own], offsets[s + 1] - offsets[s]
         for t in range(steps if len(gates) > CACHED_ROWS else 0):
             prefetch(asked, q[t]), prefetch(gates, answer[offsets[s] + t])
-        scan_student(tables, first, q, x, reads, last, history)
+        scan_student(tables, first, q, x, reads, room, True)
         for t in range(steps):
             for j in range(0, features, LANES):
                 store(f, t, j, load(asked, q[t], slots + 1 + j))
@@ -235,7 +244,10 @@ def follow_students(
         add_product(d_head[:width], reads[:steps, :width].T, pack(f[:steps]))
         reads[:steps] = 0  # from here, their gradient
         add_product(reads[:steps], f[:steps, :features], transposed)
-        scan_student_back(tables, first, q, x, reads, d_last, d_tables, d_first, history)
+        scan_student_back(tables, first, q, x, reads, d_last, d_tables, d_own, room)
+        for i in range(slots):
+            for j in range(0, wide, LANES):
+                store(d_first, i, j, load(d_first, i, j) + load(d_own, i, j))
     losses[part] = loss * mean
 
 

@@ -31,12 +31,12 @@ def _steps(
     rows, steps = (), ()
     for n in tl.static_range(CHUNK):
         t = tl.minimum(at + n, stop - 1)
-        rows = rows + ((tl.load(question + t) * N, tl.load(answer + t) * D),)
+        rows += ((tl.load(question + t) * N, tl.load(answer + t) * D),)
     for n in tl.static_range(CHUNK):
         q, x = rows[n]
         w = tl.load(weight + q + i, i < tl.where(at + n < stop, N, 0), 0.0)
         e, a = tl.load(erase + x + j, j < D, 0.0), tl.load(add + x + j, j < D, 0.0)
-        steps = steps + ((q, x, w[:, None], e, a),)
+        steps += ((q, x, w[:, None], e, a),)
     return steps
 
 
@@ -116,7 +116,7 @@ def backward_kernel(
         for n in tl.static_range(CHUNK):
             q, x, w, e, a = steps[n]
             d_read = tl.load(d_reads + (at + n) * D + j, j < tl.where(at + n < stop, D, 0), 0.0)
-            history = history + ((m, d_read),)
+            history += ((m, d_read),)
             m += w * (a - e * m)
         for n in tl.static_range(CHUNK - 1, -1, -1):
             q, x, w, e, a = steps[n]

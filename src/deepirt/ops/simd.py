@@ -156,6 +156,17 @@ def total(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
     return _call(builder, name, zero.type, zero, vector, fastmath=("reassoc",))
 
 
+@_operation(types.float32)
+def largest(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
+    name = f"vector.reduce.fmax.v{LANES}f32"
+    return _call(builder, name, ir.FloatType(), vector, fastmath=("nnan",))
+
+
+@_operation(Vector)
+def lane_numbers(context: Any, builder: Any, kinds: Any) -> Any:
+    return _VECTOR(list(map(float, range(LANES))))
+
+
 @_operation(Vector)
 def fold(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
     """The sums of neighbouring lanes: those of `left`, then those of `right`."""

@@ -13,9 +13,6 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
-from torch.nn import functional as F
-from torchmetrics import MeanMetric
-from torchmetrics.classification import BinaryAccuracy, BinaryAUROC
 from tqdm import tqdm
 
 from deepirt.data.batches import Batch
@@ -26,6 +23,7 @@ from deepirt.models.layers import TagEmbedding
 from deepirt.training.adam import Adam, is_lazy
 from deepirt.training.adam_gpu import GpuAdam
 from deepirt.training.average import Average
+from deepirt.training.metrics import Validation
 from deepirt.training.replay import Replay
 from deepirt.training.task import Task
 
@@ -40,9 +38,7 @@ class TracingModule(pl.LightningModule):
         self.automatic_optimization = not runs_on
         self.fused = model.fused() if runs_on == "cpu" else None
         self.replay: Replay | None = None
-        self.val_auc = BinaryAUROC(validate_args=False)
-        self.val_accuracy = BinaryAccuracy(validate_args=False)
-        self.val_loss = MeanMetric(nan_strategy="disable")
+        self.validation = Validation()
         self.record: dict[str, Any] = {"history": [], "best_epoch": 0, "best": {}, "done": False}
         self.average = Average(model, task.config["average"])
 
@@ -73,7 +69,10 @@ class TracingModule(pl.LightningModule):
     ) -> Any:
         if isinstance(batch, Batch):
             return batch.to(device)
-        return batch if isinstance(batch, list) else (batch[0].to(device), batch[1])
+        if isinstance(batch, list):
+            return batch
+        answers, counted = batch
+        return answers.to(device), torch.from_numpy(counted).to(device, non_blocking=True)
 
     def on_train_epoch_start(self) -> None:
         # Seeded by epoch, so that a resumed run draws what an unbroken one would.
@@ -137,23 +136,14 @@ class TracingModule(pl.LightningModule):
         self.loss_sum, self.steps = self.loss_sum + loss, self.steps + 1
         self.bar.update()
 
-    def validation_step(self, batch: tuple[Batch, np.ndarray], batch_idx: int) -> None:
+    def validation_step(self, batch: tuple[Batch, Tensor], batch_idx: int) -> None:
         answers, counted = batch
-        logit, correct = self.model(answers).logit[counted].float(), answers.correct[counted]
-        chance, label = logit.sigmoid(), correct.to(torch.int8)
-        self.val_auc.update(chance, label)  # even if empty: every rank must hold the same types
-        if len(logit):
-            self.val_accuracy.update(chance, label)
-            self.val_loss.update(
-                F.binary_cross_entropy_with_logits(logit, correct, reduction="none")
-            )
+        self.validation.update(self.model(answers).logit, answers.correct, counted)
 
     def on_validation_epoch_end(self) -> None:
-        for name in "val_loss", "val_auc", "val_accuracy":
-            metric = getattr(self, name)
-            if not self.trainer.sanity_checking:
-                self.row[name] = metric.compute().item()
-            metric.reset()
+        if not self.trainer.sanity_checking:
+            self.row |= self.validation.compute()
+        self.validation.reset()
 
     def on_train_epoch_end(self) -> None:
         row, record = self.row, self.record
