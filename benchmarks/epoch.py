@@ -3,20 +3,38 @@
 Both sides get the same windows of the same training students, batches of 32, Adam and the same
 threads. Ours is the median epoch of a real Lightning run. pyKT pads every batch to one shape, so
 its epoch is its median step, from its own `model_forward`, times the number of steps.
-With DEVICE=gpu in the environment, both run on the GPU.
+With DEVICE=gpu in the environment, both run on the GPU, whose memory is then the one shown.
 """
 
+import gc
 import os
 import sys
 import time
+from collections.abc import Callable
 from statistics import geometric_mean, median
 from typing import Any
 
 from common import PAPER_SETS, apart, header, peak_mb, row
 
-SECONDS = 2.0  # that each side is timed for, at least
 NEWER_SETS = ["assist2009", "statics2011", "synthetic"]
 DEVICE = os.environ.get("DEVICE", "cpu")  # or gpu
+SECONDS = 2.0 if DEVICE == "cpu" else 0.7  # that each side is timed for, at least
+
+
+def measure(side: Callable[..., float], *overrides: str) -> tuple[float, float]:
+    """An epoch's seconds, and peak megabytes."""
+    if DEVICE == "cpu":
+        return apart(_with_peak, side, *overrides)
+    import torch
+
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats()
+    held = torch.cuda.memory_allocated()
+    return side(*overrides), (torch.cuda.max_memory_allocated() - held) / 2**20
+
+
+def _with_peak(side: Callable[..., float], *overrides: str) -> tuple[float, float]:
+    return side(*overrides), peak_mb()
 
 
 def settings(*overrides: str) -> dict[str, Any]:
@@ -38,10 +56,10 @@ def fit(config: dict[str, Any], epochs: int) -> list[float]:
     return [row["seconds"] for row in rows[-1]]
 
 
-def ours(*overrides: str) -> tuple[float, float]:
+def ours(*overrides: str) -> float:
     config = settings(*overrides)
     once = fit(config, 1)[0]
-    return median(fit(config, min(int(SECONDS / once) + 1, 30))), peak_mb()
+    return median(fit(config, min(int(SECONDS / once) + 3, 30)))
 
 
 def source_sequences(log: Any, model: Any) -> Any:
@@ -69,7 +87,7 @@ def peer_model(config: dict[str, Any], tags: int, items: int) -> Any:
     }[m["name"]]()
 
 
-def peer(*overrides: str, seconds: float = SECONDS) -> tuple[float, float]:
+def peer(*overrides: str, seconds: float = SECONDS) -> float:
     import numpy as np
     import torch
     from pykt.models.train_model import model_forward
@@ -88,7 +106,7 @@ def peer(*overrides: str, seconds: float = SECONDS) -> tuple[float, float]:
     network = peer_model(config, vocabulary.size - items, items).to(device)
     optimizer = torch.optim.Adam(network.parameters(), config["optimizer"]["lr"])
     longest, rng, times = int((windows.stop - windows.start).max()), np.random.default_rng(0), []
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < 3 or sum(times[1:]) < seconds:
         chosen = windows[rng.choice(len(windows), size, replace=False)]
         step = chosen.start[:, None] + np.arange(longest)
         real = step < chosen.stop[:, None]
@@ -105,17 +123,15 @@ def peer(*overrides: str, seconds: float = SECONDS) -> tuple[float, float]:
         optimizer.step()
         loss.item()  # as pyKT's own loop does; on a GPU, this waits for the step
         times.append(time.perf_counter() - start)
-    return median(times[1:]) * len(windows) / size, peak_mb()
+    return median(times[1:]) * len(windows) / size
 
 
 def compare(title: str, cases: dict[str, list[str]]) -> None:
     header(title, "pyKT, s", "deepirt, s", "ratio", "pyKT, MB", "deepirt, MB")
     ratios = []
     for name, overrides in cases.items():
-        rounds = (
-            3 if title == "deep_irt" else 1
-        )  # the headline: sides take turns, and medians count
-        turns = [(*apart(peer, *overrides), *apart(ours, *overrides)) for _ in range(rounds)]
+        rounds = 3 if title == "deep_irt" else 1  # the headline is a median of turns
+        turns = [(*measure(peer, *overrides), *measure(ours, *overrides)) for _ in range(rounds)]
         slow, theirs, fast, mine = map(median, zip(*turns, strict=True))
         ratios.append(slow / fast)
         row(name, slow, fast, slow / fast, theirs, mine)
@@ -132,8 +148,17 @@ def monotone() -> None:
     for name, overrides in table3("deep_irt").items():
         config = settings(*overrides)
         same = [f"model.{key}={config['model'][key]}" for key in ("N", "d", "d_k", "features")]
-        plain, monotone = ours(*overrides)[0], ours(f"data={name}", "model=monotone_irt", *same)[0]
+        plain, monotone = ours(*overrides), ours(f"data={name}", "model=monotone_irt", *same)
         row(name, plain, monotone, monotone / plain)
+
+
+def vocabularies() -> None:
+    """The last column shows what a step pays for items that are not in its batch."""
+    header("2 million answers, s", "100 items", "50,000", "ratio", "500,000", "against 50,000")
+    for model in "deep_irt", "monotone_irt":
+        same = "data.students=10000", "data.answers=200", "data.tag=item", f"model={model}"
+        few, many, most = (ours(*same, f"data.items={n}") for n in (100, 50_000, 500_000))
+        row(model, few, many, many / few, most, most / many)
 
 
 def main(chosen: list[str]) -> None:
@@ -143,8 +168,9 @@ def main(chosen: list[str]) -> None:
         "dkt": table3("dkt"),
         **{m: {d: [f"data={d}", f"model={m}"] for d in NEWER_SETS} for m in ("dkt_plus", "akt")},
     }
-    for name in chosen or [*suites, "monotone_irt"]:
-        compare(name, suites[name]) if name in suites else monotone()
+    own = {"monotone_irt": monotone, "items": vocabularies}
+    for name in chosen or [*suites, *own]:
+        compare(name, suites[name]) if name in suites else own[name]()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Large logs and large vocabularies: python benchmarks/scale.py
+"""Large logs: python benchmarks/scale.py
 
 Each log is a CSV of simulated students, read, trained for one epoch and scored by `deepirt train`.
 """
@@ -14,7 +14,6 @@ import pyarrow as pa
 from pyarrow import csv
 
 from common import apart, command, header, row
-from epoch import ours
 
 
 def write(path: Path, students: int) -> None:
@@ -49,15 +48,6 @@ def long_logs(folder: Path) -> None:
         )
 
 
-def vocabularies() -> None:
-    header("2 million answers", "epoch at 100 items, s", "at 50,000 items, s", "ratio")
-    for model in "deep_irt", "monotone_irt":
-        same = "data.students=10000", "data.answers=200", "data.tag=item", f"model={model}"
-        few, many = (apart(ours, *same, f"data.items={items}")[0] for items in (100, 50_000))
-        row(model, few, many, many / few)
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         long_logs(Path(scratch))
-    vocabularies()

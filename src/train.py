@@ -1,8 +1,6 @@
 """`python src/train.py ...` is `deepirt train ...`."""
 
-import sys
-
-from deepirt.cli import main
+from deepirt.cli import program
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    program("train")

@@ -1,10 +1,10 @@
 """The command line. Each command imports what it needs, so `--help` is instant."""
 
 import argparse
+import gc
 import io
 import re
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+def main(arguments: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may not have an id's letters
     try:
@@ -78,3 +77,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+def program(*command: str) -> None:
+    """`main`, as a process of its own.
+
+    Importing torch and Lightning makes a million objects, none of them garbage. Searching them
+    again and again would take a quarter of a short command, so only a sweep does it.
+    """
+    if {"-m", "--multirun"}.isdisjoint(sys.argv):
+        gc.set_threshold(10_000, 10, 100)
+    main([*command, *sys.argv[1:]])
+    if "triton" not in sys.modules:  # which would report its uncollected objects as leaks
+        gc.freeze()  # Python searches them once more as it exits

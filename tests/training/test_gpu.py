@@ -18,6 +18,7 @@ from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkt import DKT
 from deepirt.models.dkt_irt import DKTIRT
 from deepirt.models.dkvmn import DKVMN
+from deepirt.models.layers import TagEmbedding
 from deepirt.models.monotone_irt import MonotoneIRT
 from deepirt.training import adam, module
 from deepirt.training.adam_gpu import GpuAdam
@@ -101,6 +102,17 @@ def test_the_optimizer_equals_the_cpus(max_norm):
     assert torch.equal(results[1][0][20:], start[0][20:])
 
 
+def test_a_sparse_table_gathers_the_gradients_of_all_its_uses():
+    table, tags = TagEmbedding(4, 3), [torch.tensor([1, 3, 1]), torch.tensor([3, 4])]
+    found = []
+    for table.sparse in False, True:
+        table.zero_grad()
+        sum(table.rows(tag).sin().sum() for tag in tags).backward()
+        found.append(table.weight.grad)
+    assert found[1]._nnz() == 5
+    torch.testing.assert_close(found[1].to_dense(), found[0])
+
+
 def test_the_optimizer_goes_on_from_the_state_of_torchs_own():
     ours, theirs = (torch.nn.Parameter(torch.arange(5.0)) for _ in range(2))
     reference, optimizer = torch.optim.AdamW([theirs], 0.1, fused=True), GpuAdam([ours])
@@ -140,10 +152,9 @@ def test_mixed_precision(model, precision, answers):
     assert mixed["loss"] == pytest.approx(whole["loss"], abs=0.02)
 
 
-@needs_gpu
 @pytest.mark.parametrize("model", ["deep_irt", "monotone_irt", "dkt_plus", "akt"])
 def test_a_deterministic_trainer_repeats_every_bit(model, answers):
-    settings = {"trainer": "gpu", "+trainer.deterministic": True}
+    settings = {"+trainer.deterministic": True}
     first, second = (quick(answers, model, **settings).predict(answers) for _ in range(2))
     assert first.equals(second)
     assert not torch.are_deterministic_algorithms_enabled()

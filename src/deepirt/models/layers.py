@@ -1,5 +1,7 @@
 """The layers that neural models share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -25,6 +27,27 @@ def by_bag(entries: Tensor, bags: Bags) -> Tensor:
     return summed.index_add_(0, owners(bags.offsets, len(entries)), entries)
 
 
+class _SparseRows(torch.autograd.Function):
+    """Appends to the table's sparse gradient. Autograd's own sum of two such may merge their rows,
+    which reads a count on the host."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, tag: Tensor) -> Tensor:
+        ctx.table, ctx.tag = table, tag
+        return table.index_select(0, tag)
+
+    @staticmethod
+    def backward(ctx: Any, d_rows: Tensor) -> Any:
+        table, rows = ctx.table, ctx.tag[None]
+        if (known := table.grad) is not None:
+            rows, d_rows = (
+                torch.cat([known._indices(), rows], 1),
+                torch.cat([known._values(), d_rows]),
+            )
+        table.grad = torch.sparse_coo_tensor(rows, d_rows, table.shape, check_invariants=False)
+        return None, None
+
+
 class TagEmbedding(nn.Module):
     """Embeds `batch.questions` (rows = Q) or `batch.answers` (rows = 2Q): [bags, width].
 
@@ -37,9 +60,9 @@ class TagEmbedding(nn.Module):
         self.sparse = False  # set by an optimizer that can update only the rows in a batch
 
     def rows(self, tag: Tensor) -> Tensor:
-        if self.sparse:
-            return F.embedding(tag, self.weight, sparse=True)
-        return self.weight.index_select(0, tag)
+        return (
+            _SparseRows.apply(self.weight, tag) if self.sparse else self.weight.index_select(0, tag)
+        )
 
     def forward(self, bags: Bags) -> Tensor:
         if bags.tag.shape[0] == bags.size:  # single tags, whose shares are 1

@@ -6,7 +6,7 @@ from torch import Tensor
 from deepirt.ops.attention_cpu import FusedAttention
 from deepirt.ops.launch import has_triton, is_fusable
 
-WIDEST = 128  # in Triton, the tiles of a wider head outgrow shared memory
+WIDEST = 64  # in Triton, the tiles of a wider head outgrow the shared memory of some cards
 
 
 def attention(

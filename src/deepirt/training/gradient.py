@@ -65,6 +65,18 @@ def _quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
+@contextmanager
+def _own_determinism() -> Iterator[None]:
+    """A Trainer sets `trainer.deterministic` for the whole process, and for good."""
+    strict = torch.are_deterministic_algorithms_enabled()
+    lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+    try:
+        yield
+    finally:
+        if torch.are_deterministic_algorithms_enabled() != strict:
+            torch.use_deterministic_algorithms(strict, warn_only=lenient)
+
+
 def _trainer(**options: Any) -> pl.Trainer:
     gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
     if options.get("accelerator") in ("gpu", "cuda") and not gpu:
@@ -89,6 +101,7 @@ def _trainer(**options: Any) -> pl.Trainer:
     return trainer
 
 
+@_own_determinism()
 def check(model: Model, config: dict[str, Any]) -> None:
     check_number("average", config["average"])
     with _quiet():
@@ -101,6 +114,7 @@ def check(model: Model, config: dict[str, Any]) -> None:
         raise DeepIRTError(f"The optimizer settings are wrong: {error}") from error
 
 
+@_own_determinism()
 def fit(model: Model, task: Task) -> Outcome:
     options = dict(task.config["trainer"])
     if task.val is None:

@@ -75,16 +75,13 @@ def check(config: dict[str, Any], log: Log | None = None) -> tuple[Log, Split, M
 @contextmanager
 def _own_torch(threads: int | None) -> Iterator[None]:
     """Leaves the caller's random numbers and threads as they were. The kernels follow torch's."""
-    before, strict = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
-    lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+    before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
         torch.set_num_threads(before)
-        if torch.are_deterministic_algorithms_enabled() != strict:  # trainer.deterministic sets it
-            torch.use_deterministic_algorithms(strict, warn_only=lenient)
 
 
 def spans_processes(config: dict[str, Any]) -> bool:
