@@ -91,11 +91,11 @@ def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:
         cause = " ".join((str(error) if expected else repr(error)).split())
         files.write(folder / ERROR, f"{cause}\n{'' if expected else traceback.format_exc()}")
         print(f"{label}: failed. {cause}", flush=True)
-    else:
+        return
+    if job.is_writer(plain):
         part = "test" if "test" in metrics else "val"
-        print(
-            f"{label}: {part} {in_words(metrics[part]) if part in metrics else 'none'}", flush=True
-        )
+        shown = in_words(metrics[part]) if part in metrics else "none"
+        print(f"{label}: {part} {shown}", flush=True)
 
 
 @contextmanager

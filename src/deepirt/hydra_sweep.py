@@ -55,7 +55,7 @@ class Multirun:
             raise DeepIRTError("In a sweep, trainer=ddp needs hydra/launcher=submitit_slurm.")
         with resumable("hydra.sweep.dir", self.folder):
             runner = Runner(self.folder, self.launch, width)
-            sweep.run(plans, self.compose, runner, sweep.Budget(**budget))
+            sweep.run(plans, self.compose, runner, sweep.Budget(**budget), here=bool(self.sharing))
 
     def compose(self, settings: Settings) -> dict[str, Any]:
         if (key := json.dumps(settings)) not in self._composed:

@@ -1,6 +1,7 @@
 import shlex
 import signal
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import optuna
 import pandas as pd
@@ -197,3 +198,12 @@ def test_launchers_share_the_cores(launcher, cli):
         threads = yaml.safe_load(Path("sweep", folder, "config.yaml").read_text())["threads"]
         assert (threads or 1) * 2 <= max(cpu_count(), 2)
         assert threads or cpu_count() == 1
+
+
+def test_a_login_node_needs_no_gpu(refused, monkeypatch):
+    monkeypatch.setattr("deepirt.hydra_sweep.Multirun.launch", launch := MagicMock())
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert "needs a GPU" in refused(*SWEEP, "trainer=gpu")
+    assert "without a result" in refused(*SWEEP, "trainer=gpu", "hydra/launcher=submitit_slurm")
+    (job,) = launch.call_args.args[0]
+    assert job.plan.config["trainer"]["accelerator"] == "gpu"

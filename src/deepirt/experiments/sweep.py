@@ -25,11 +25,14 @@ class Budget:
     final_seeds: int
 
 
-def run(plans: Sequence[Plan], compose: Compose, runner: Runner, budget: Budget) -> None:
+def run(
+    plans: Sequence[Plan], compose: Compose, runner: Runner, budget: Budget, here: bool
+) -> None:
+    """`here` says that the jobs run on this machine."""
     check_count("hydra.sweeper.n_trials", budget.n_trials)
     check_count("hydra.sweeper.final_seeds", budget.final_seeds, 0)
     check_choice("hydra.sweeper.prune", budget.prune, ["auto", True, False])
-    studies = {plan.name: _describe(plan, compose) for plan in plans}
+    studies = {plan.name: _describe(plan, compose, here) for plan in plans}
     folder = runner.folder
     with run_folder.locked(folder):
         _claim(folder, studies)
@@ -59,9 +62,16 @@ def _run_all(plans: Sequence[Plan], runner: Runner, budget: Budget) -> list[Tria
     return trials
 
 
-def _describe(plan: Plan, compose: Compose) -> dict[str, Any]:
+def _on_cpus(config: dict[str, Any]) -> dict[str, Any]:
+    """A cluster's login node need not have the devices that its jobs will get."""
+    devices = {"accelerator": "cpu", "devices": 2 if job.spans_processes(config) else 1}
+    return config | {"trainer": config["trainer"] | devices}
+
+
+def _describe(plan: Plan, compose: Compose, here: bool) -> dict[str, Any]:
     """Checks every value that the study will try, and returns what a resumed one must match."""
-    logs = [job.check(compose(settings))[0].checksum for settings in plan.samples()]
+    configs = map(compose, plan.samples())
+    logs = [job.check(config if here else _on_cpus(config))[0].checksum for config in configs]
     varied = {
         f"the sweep over {bare(key)}": str(asdict(axis)) if isinstance(axis, Range) else axis
         for key, axis in (plan.choices | plan.repeats).items()
