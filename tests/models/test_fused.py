@@ -42,8 +42,8 @@ def test_loss_and_every_gradient(cls, arguments, tag, work, monkeypatch):
     expected.backward()
 
     fused.load()
-    fused.gradients(data.arrays(Part.of(log)[[3, 0]]))  # leaves its scratch dirty, and too small
-    loss, gradients = fused.gradients(data.arrays(Part.of(log)))
+    fused.gradients(data, Part.of(log)[[3, 0]])  # leaves its scratch dirty, and too small
+    loss, gradients = fused.gradients(data, Part.of(log))
     assert loss == pytest.approx(expected.item(), abs=1e-5)
     for weight, gradient, rows in gradients:  # each weight becomes its own gradient
         values = weight.detach().numpy()

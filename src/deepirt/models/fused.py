@@ -7,10 +7,12 @@ import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
+from deepirt.data.batches import Sequences
+from deepirt.data.splits import Part
 from deepirt.models.heads import IrtHead
 from deepirt.ops import memory_step, monotone_step
 from deepirt.ops.adam import sum_by_tag
-from deepirt.ops.launch import array, count_parts
+from deepirt.ops.launch import array, count_parts, deal
 from deepirt.ops.simd import LANES, matrix
 
 ROW = 256  # the flat weights are rows this long, which the optimizer shares among threads
@@ -25,6 +27,7 @@ class Fused:
     """Holds a copy of a model's small weights in one flat tensor, and shares its tables."""
 
     pairs: list[tuple[Tensor, Tensor]]  # each of the model's weights, and its copy
+    work: int  # multiply-adds for each step
 
     def __init__(self, shapes: list[tuple[int, int]], tables: list[nn.Parameter]) -> None:
         self.shapes, self.tables = shapes, tables
@@ -51,13 +54,14 @@ class Fused:
         pieces = np.split(flat.ravel(), copies * np.cumsum([a * b for a, b in self.shapes]))
         return [x.reshape(copies, *shape) for x, shape in zip(pieces, self.shapes, strict=False)]
 
-    def begin(self, work: int) -> int:
-        """Clears each part's gradients of the layers, and returns the number of parts."""
-        if (parts := count_parts(work)) != self.parts:
+    def begin(self, data: Sequences, part: Part) -> tuple[Any, ndarray]:
+        """`Sequences.arrays` with the students in the order of their threads, and their bounds."""
+        lengths = part.stop - part.start
+        if (parts := count_parts(int(lengths.sum()) * self.work)) != self.parts:
             self.parts, self.d_parts = parts, np.empty(parts * self.flat.numel(), np.float32)
             self.d_layers = self._split(self.d_parts, parts)
-        self.d_parts.fill(0)
-        return parts
+        order, students = deal(lengths, parts)
+        return data.arrays(part[order]), students
 
     def scratch(self, name: str, rows: int, width: int) -> ndarray:
         """Kept between steps: fresh pages would cost more than the arithmetic."""
@@ -66,14 +70,15 @@ class Fused:
         return self._scratch[name][:rows]
 
     def projection(self, side: int, rows: int) -> tuple[ndarray, ...]:
-        """Room for a layer's input, its output, and their gradients (the output's by part)."""
+        """Room for a layer's input, its output as a `table`, and the input's gradient."""
         inputs, outputs = self.shapes[side]
         x, y = self.scratch(f"x{side}", 2 * rows, inputs - 1), self.table(f"y{side}", rows, outputs)
         return x[:rows], *y, x[rows:]
 
-    def table(self, name: str, rows: int, width: int) -> tuple[ndarray, ndarray]:
+    def table(self, name: str, rows: int, width: int) -> tuple[ndarray, ...]:
+        """Room for a table, each part's gradient of it, and the rows that each part uses."""
         found = self.scratch(name, (self.parts + 1) * rows, width).reshape(self.parts + 1, rows, -1)
-        return found[0], found[1:]
+        return found[0], found[1:], np.empty((self.parts, rows), bool)
 
     def end(self) -> Gradients:
         for d_layer, summed in zip(self.d_layers, self.d_summed, strict=True):
@@ -114,19 +119,19 @@ class FusedMemory(Fused):
             self.pairs.append((head.difficulty_weight, key[:-1, slots]))
             self.pairs.append((head.difficulty_bias, key[-1:, slots]))
 
-    def gradients(self, batch: Any) -> tuple[float, Gradients]:
-        """The mean loss of `Sequences.arrays`, and the gradients as the optimizer takes them."""
-        (offsets, question, answer, correct), *bags = batch
-        parts = self.begin(len(question) * self.work)
-        forward, back, losses = [], [], np.empty(parts)
+    def gradients(self, data: Sequences, part: Part) -> tuple[float, Gradients]:
+        """A batch's mean loss, and the gradients as the optimizer takes them."""
+        ((offsets, question, answer, correct), *bags), students = self.begin(data, part)
+        parts, forward, back, losses = self.parts, [], [], np.empty(self.parts)
         for side, (tag, share, _, bounds) in enumerate(bags):
-            (x, y, d_y, d_x), layer = self.projection(side, len(bounds) - 1), self.layers[side]
+            (x, y, *d_y, d_x), layer = self.projection(side, len(bounds) - 1), self.layers[side]
             forward.append((self.arrays[side], tag, share, bounds, layer, x, y))
-            back.append((layer, x, y, d_y, self.d_layers[side], d_x))
-        (*_, asked, d_asked, _, _), (*_, gates, d_gates, _, _) = back
-        given = asked, gates, *self.layers[2:], question, answer, correct, offsets, self.form
+            back.append((layer, x, y, *d_y, self.d_layers[side], d_x))
+        (_, _, asked, *d_asked, _, _), (_, _, gates, *d_gates, _, _) = back
+        steps = question, answer, correct, offsets, students
+        given = asked, gates, *self.layers[2:], *steps, self.form
         memory_step.make_tables(parts, *forward[0], *forward[1], self.slots)
-        memory_step.follow_students(parts, *given, d_asked, d_gates, *self.d_layers[2:], losses)
+        memory_step.follow_students(parts, *given, *d_asked, *d_gates, *self.d_layers[2:], losses)
         memory_step.tables_back(parts, *back[0], *back[1], self.slots)
         found = self.end()
         for table, (*_, d_x), bag in zip(self.tables, back, forward, strict=True):
@@ -162,26 +167,24 @@ class FusedMonotone(Fused):
             map(array, (model.shrink.per_answer, model.shrink.kind, model.shrink.precisions))
         )
 
-    def gradients(self, batch: Any) -> tuple[float, Gradients]:
+    def gradients(self, data: Sequences, part: Part) -> tuple[float, Gradients]:
+        batch, students = self.begin(data, part)
         (offsets, question, _, correct), (tag, share, _, bounds), _ = batch
-        parts, (layer, head), keys = (
-            self.begin(len(question) * self.work),
-            self.layers,
-            self.arrays[0],
-        )
-        x, asked, d_asked, d_x = self.projection(0, len(bounds) - 1)
-        gates, d_gates = self.table("gates", 2 * len(x), 2 * self.first.shape[1])
+        parts, (layer, head), keys = self.parts, self.layers, self.arrays[0]
+        x, asked, *d_asked, d_x = self.projection(0, len(bounds) - 1)
+        gates, *d_gates = self.table("gates", 2 * len(x), 2 * self.first.shape[1])
         signs, (d_layer, d_head), losses = np.sign(head), self.d_layers, np.empty(parts)
         layer[0, : self.masked] = 0
         signs[-1] = 1  # the last row is the bias, which may be negative
         head, answer = head * signs, 2 * question + correct.astype(np.int64)
-        given = asked, gates, self.first, head, question, answer, correct, offsets, self.form
-        d_first = np.zeros((parts, *self.first.shape), np.float32)
+        steps = question, answer, correct, offsets, students
+        given = asked, gates, self.first, head, *steps, self.form
+        d_first = np.empty((parts, *self.first.shape), np.float32)
         monotone_step.make_tables(
             parts, keys, tag, share, bounds, layer, x, asked, gates, head[-2:-1], self.slots
         )
-        memory_step.follow_students(parts, *given, d_asked, d_gates, d_first, d_head, losses)
-        back = layer, x, asked, d_asked, d_layer, d_x, gates, d_gates
+        memory_step.follow_students(parts, *given, *d_asked, *d_gates, d_first, d_head, losses)
+        back = layer, x, asked, *d_asked, d_layer, d_x, gates, *d_gates
         monotone_step.tables_back(parts, *back, head[-2:-1], d_head, self.slots)
         d_head *= signs
         d_layer[:, 0, : self.masked] = 0

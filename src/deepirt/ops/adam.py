@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from deepirt.ops.launch import parallel
-from deepirt.ops.simd import AHEAD, LANES, kernel, load, prefetch, root, splat, store, total
+from deepirt.ops.simd import AHEAD, LANES, claim, kernel, load, prefetch, root, splat, store, total
 
 # Added to every gradient's moments. Those of unused rows would otherwise decay to denormal
 # numbers, which some CPUs crawl on.
@@ -70,7 +70,9 @@ def update(
         if lazy and k + AHEAD < count:
             coming = rows[k + AHEAD]
             prefetch(weight, coming), prefetch(mean, coming), prefetch(square, coming)
+        ahead = rows[min(k + AHEAD, count - 1)] if lazy else k + AHEAD
         for j in range(0, weight.shape[1], LANES):
+            claim(weight, ahead, j)
             g = load(gradient, n, j) * clip if n >= 0 else splat(0)
             m = beta1 * load(mean, row, j) + ((1 - beta1) * g + TINY)
             v = beta2 * load(square, row, j) + ((1 - beta2) * g * g + TINY)

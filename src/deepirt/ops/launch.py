@@ -58,18 +58,28 @@ def gather_parts(parts: np.ndarray) -> Tensor:
 
 
 @kernel
+def deal(lengths: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray]:
+    """Students in the order of their parts, and each part's bounds in that order.
+
+    Longest first, each goes to the part with the least work so far.
+    """
+    order, owner = np.argsort(-lengths), np.empty(len(lengths), np.int64)
+    work, bounds = np.zeros(parts, np.int64), np.zeros(parts + 1, np.int64)
+    for n, student in enumerate(order):
+        owner[n] = work.argmin()
+        work[owner[n]] += lengths[student] + 1
+        bounds[owner[n] + 1 :] += 1
+    dealt, free = np.empty_like(order), bounds.copy()
+    for student, part in zip(order, owner):  # noqa: B905 (Numba's zip takes no `strict`)
+        dealt[free[part]] = student
+        free[part] += 1
+    return dealt, bounds
+
+
+@kernel
 def own_students(offsets: np.ndarray, part: int, parts: int) -> np.ndarray:
-    """This part's students, longest first. Each goes to the part with the least work so far."""
-    lengths = offsets[1:] - offsets[:-1]
-    order = np.argsort(-lengths)
-    work, count = np.zeros(parts, np.int64), 0
-    for student in order:
-        lightest = work.argmin()
-        work[lightest] += lengths[student] + 1
-        if lightest == part:
-            order[count] = student
-            count += 1
-    return order[:count]
+    dealt, bounds = deal(offsets[1:] - offsets[:-1], parts)
+    return dealt[bounds[part] : bounds[part + 1]]
 
 
 def _each_part(parts: int, *args: Any) -> None:

@@ -7,6 +7,10 @@ triple. The reference is the model's own `loss`. The passes are:
 2. `follow_students`, for each student while their rows are in cache: scan, head, loss, and back.
 3. `tables_back`, the reverse of 1.
 
+Moving a row between cores costs as much as its arithmetic. A batch lists its students part by part,
+and its rows as they are first met, so in a large vocabulary a part mostly uses rows that it made. It
+has gradients of its own for only the rows that it uses, which `used` marks.
+
 A question's row is [N attention weights | difficulty | F features]. An answer's row is
 [erase | add], each widened to whole vectors. A layer's last row is its bias.
 """
@@ -16,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from deepirt.ops.launch import own_students, parallel
+from deepirt.ops.launch import parallel
 from deepirt.ops.matmul import DEPTH, add_product, pack
 from deepirt.ops.memory_cpu import room_for, scan_student, scan_student_back
 from deepirt.ops.simd import (
@@ -104,23 +108,34 @@ def softmax(asked: ndarray, q: int, slots: int) -> None:
 
 
 @kernel
-def softmax_back(asked: ndarray, d_asked: ndarray, q: int, slots: int) -> None:
-    summed = splat(0)
-    for j in range(0, slots, LANES):
-        summed += _among(j, slots) * load(asked, q, j) * load(d_asked, q, j)
-    expected = total(summed)
-    for j in range(0, slots, LANES):
-        among, d_row = _among(j, slots), load(d_asked, q, j)
-        store(d_asked, q, j, among * load(asked, q, j) * (d_row - expected) + (1 - among) * d_row)
+def softmax_back(asked: ndarray, d_asked: ndarray, slots: int) -> None:
+    for q in range(len(asked)):
+        summed = splat(0)
+        for j in range(0, slots, LANES):
+            summed += _among(j, slots) * load(asked, q, j) * load(d_asked, q, j)
+        expected = total(summed)
+        for j in range(0, slots, LANES):
+            among, w, d_w = _among(j, slots), load(asked, q, j), load(d_asked, q, j)
+            store(d_asked, q, j, among * w * (d_w - expected) + (1 - among) * d_w)
 
 
 @kernel
-def gather_row(all_parts: ndarray, row: int) -> None:
-    """Adds one row of every other part to the first part's."""
+def _open_row(d_table: ndarray, used: ndarray, row: int) -> None:
+    if not used[row]:
+        used[row] = True
+        for j in range(0, d_table.shape[1], LANES):
+            store(d_table, row, j, splat(0))
+
+
+@kernel
+def gather_rows(all_parts: ndarray, used: ndarray, start: int, summed: ndarray) -> None:
+    """Fills `summed` with the rows from `start` on, summed over the parts that used them."""
     rows, flat = all_parts.shape[1], all_parts.reshape(-1, all_parts.shape[2])
-    for other in range(rows + row, len(flat), rows):
-        for j in range(0, flat.shape[1], LANES):
-            store(flat, row, j, load(flat, row, j) + load(flat, other, j))
+    summed[:] = 0
+    for part in range(len(used)):
+        for n in range(len(summed)):
+            for j in range(0, flat.shape[1] * used[part, start + n], LANES):
+                store(summed, n, j, load(summed, n, j) + load(flat, part * rows + start + n, j))
 
 
 @parallel
@@ -171,9 +186,12 @@ def follow_students(
     answer: ndarray,
     correct: ndarray,
     offsets: ndarray,
+    students: ndarray,
     form: ndarray,
     all_d_asked: ndarray,
+    used_asked: ndarray,
     all_d_gates: ndarray,
+    used_gates: ndarray,
     all_d_first: ndarray,
     all_d_head: ndarray,
     losses: ndarray,
@@ -187,7 +205,7 @@ def follow_students(
     scale, squash, hardness, bound = form
     d_asked, d_gates = all_d_asked[part], all_d_gates[part]
     d_first, d_head = all_d_first[part], all_d_head[part]
-    d_asked[:], d_gates[:] = 0, 0
+    d_first[:], d_head[:], used_asked[part], used_gates[part] = 0, 0, False, False
     halves, d_halves = gates.reshape(-1, wide), d_gates.reshape(-1, wide)
     tables, d_tables = (asked, halves, halves[1:]), (d_asked, d_halves, d_halves[1:])
     panels, transposed = pack(head[:width]), pack(np.ascontiguousarray(head[:width].T))
@@ -201,11 +219,14 @@ def follow_students(
     d_last, d_own = np.zeros_like(first), np.empty_like(first)
     step = np.zeros((3, longest), np.float32)
     loss, mean = 0.0, np.float32(1 / len(question))
-    for s in own_students(offsets, part, parts):
+    for s in range(students[part], students[part + 1]):
         own = slice(offsets[s], offsets[s + 1])
         q, x, steps = question[own], 2 * answer[own], offsets[s + 1] - offsets[s]
         for t in range(steps if len(gates) > CACHED_ROWS else 0):
             prefetch(asked, q[t]), prefetch(gates, answer[offsets[s] + t])
+        for t in range(offsets[s], offsets[s + 1]):
+            _open_row(d_asked, used_asked[part], question[t])
+            _open_row(d_gates, used_gates[part], answer[t])
         scan_student(tables, first, q, x, reads, room, True)
         for t in range(steps):
             for j in range(0, features, LANES):
@@ -259,33 +280,35 @@ def tables_back(
     key_x: ndarray,
     asked: ndarray,
     all_d_asked: ndarray,
+    used_asked: ndarray,
     all_d_key_layer: ndarray,
     d_key_x: ndarray,
     value_layer: ndarray,
     value_x: ndarray,
     gates: ndarray,
     all_d_gates: ndarray,
+    used_gates: ndarray,
     all_d_value_layer: ndarray,
     d_value_x: ndarray,
     slots: int,
 ) -> None:
-    transposed, d_asked = pack(np.ascontiguousarray(key_layer[:-1].T)), all_d_asked[0]
+    all_d_key_layer[part], all_d_value_layer[part] = 0, 0
+    transposed, block = pack(np.ascontiguousarray(key_layer[:-1].T)), matrix(DEPTH, asked.shape[1])
     for start, stop in blocks(len(asked), part, parts):
-        for q in range(start, stop):
-            gather_row(all_d_asked, q)
-            softmax_back(asked, d_asked, q, slots)
-        own = slice(start, stop)
-        project_back(key_x[own], d_asked[own], transposed, all_d_key_layer[part], d_key_x[own])
+        own, d_asked = slice(start, stop), block[: stop - start]
+        gather_rows(all_d_asked, used_asked, start, d_asked)
+        softmax_back(asked[own], d_asked, slots)
+        project_back(key_x[own], d_asked, transposed, all_d_key_layer[part], d_key_x[own])
     all_d_key_layer[part, -1, :slots] = 0  # attention has no bias
 
     transposed, half = pack(np.ascontiguousarray(value_layer[:-1].T)), gates.shape[1] // 2
-    rows, d_gates = all_d_gates.shape[1], all_d_gates.reshape(-1, 2 * half)
+    block = matrix(DEPTH, 2 * half)
     for start, stop in blocks(len(gates), part, parts):
-        for x in range(start, stop):
+        own, d_gates = slice(start, stop), block[: stop - start]
+        gather_rows(all_d_gates, used_gates, start, d_gates)
+        for n in range(stop - start):
             for j in range(0, 2 * half, LANES):
-                gate, d_gate = load(gates, x, j), load(d_gates, x, j)
-                for other in range(1, parts):
-                    d_gate += load(d_gates, other * rows + x, j)
-                store(d_gates, x, j, d_gate * (1 - gate) * (gate if j < half else 1 + gate))
-        own, d_layer = slice(start, stop), all_d_value_layer[part]
-        project_back(value_x[own], d_gates[own], transposed, d_layer, d_value_x[own])
+                gate = load(gates, start + n, j)
+                slope = (1 - gate) * (gate if j < half else 1 + gate)
+                store(d_gates, n, j, load(d_gates, n, j) * slope)
+        project_back(value_x[own], d_gates, transposed, all_d_value_layer[part], d_value_x[own])

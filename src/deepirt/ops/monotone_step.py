@@ -7,9 +7,16 @@ import numpy as np
 from numpy import ndarray
 
 from deepirt.ops.launch import parallel
-from deepirt.ops.matmul import pack
-from deepirt.ops.memory_step import blocks, gather_row, project, project_back, softmax, softmax_back
-from deepirt.ops.simd import LANES, kernel, load, sigmoid, splat, store, tanh, total
+from deepirt.ops.matmul import DEPTH, pack
+from deepirt.ops.memory_step import (
+    blocks,
+    gather_rows,
+    project,
+    project_back,
+    softmax,
+    softmax_back,
+)
+from deepirt.ops.simd import LANES, kernel, load, matrix, sigmoid, splat, store, tanh, total
 
 DIFFICULTY_SCALE = 3.0  # so that, at one learning rate, difficulties travel further than embeddings
 
@@ -55,52 +62,42 @@ def tables_back(
     x: ndarray,
     asked: ndarray,
     all_d_asked: ndarray,
+    used_asked: ndarray,
     all_d_layer: ndarray,
     d_x: ndarray,
     gates: ndarray,
     all_d_gates: ndarray,
+    used_gates: ndarray,
     readout: ndarray,
     all_d_head: ndarray,
     slots: int,
 ) -> None:
-    transposed, features, wide = (
-        pack(np.ascontiguousarray(layer[:-1].T)),
-        readout.shape[1],
-        gates.shape[1] // 2,
-    )
-    d_asked, d_gates, d_readout = all_d_asked[0], all_d_gates[0], all_d_head[part, -2:-1]
+    transposed = pack(np.ascontiguousarray(layer[:-1].T))
+    features, wide, d_readout = readout.shape[1], gates.shape[1] // 2, all_d_head[part, -2:-1]
+    d_asked, d_gates = matrix(DEPTH, asked.shape[1]), matrix(2 * DEPTH, 2 * wide)
+    all_d_layer[part] = 0
     for start, stop in blocks(len(asked), part, parts):
-        d_difficulty = np.empty(stop - start, np.float32)
-        for q in range(start, stop):
-            gather_row(all_d_asked, q)
-            softmax_back(asked, d_asked, q, slots)
-            pull = d_difficulty[q - start] = d_asked[q, slots]
-            d_asked[q, slots] = 0
+        own, size = slice(start, stop), stop - start
+        gather_rows(all_d_asked, used_asked, start, d_asked[:size])
+        gather_rows(all_d_gates, used_gates, 2 * start, d_gates[: 2 * size])
+        softmax_back(asked[own], d_asked, slots)
+        d_difficulty = d_asked[:size, slots].copy()
+        d_asked[:size, slots] = 0
+        for n, pull in enumerate(d_difficulty):
             for j in range(0, features, LANES):
-                at, fresh = slots + 1 + j, tanh(load(asked, q, slots + 1 + j))
+                at, fresh = slots + 1 + j, tanh(load(asked, start + n, slots + 1 + j))
                 store(d_readout, 0, j, load(d_readout, 0, j) + pull * fresh)
-                store(
-                    d_asked,
-                    q,
-                    at,
-                    load(d_asked, q, at) + pull * load(readout, 0, j) * (1 - fresh * fresh),
-                )
+                d_bias = pull * load(readout, 0, j) * (1 - fresh * fresh)
+                store(d_asked, n, at, load(d_asked, n, at) + d_bias)
             for right in range(2):
-                row = 2 * q + right
-                gather_row(all_d_gates, row)
+                row, at = 2 * n + right, slots + 1 + features + right * wide
                 for j in range(0, wide, LANES):
-                    gate = load(gates, row, j)
+                    gate = load(gates, 2 * start + row, j)
                     d_gate = load(d_gates, row, j) + load(d_gates, row, wide + j) * (2 * right - 1)
-                    store(
-                        d_asked,
-                        q,
-                        slots + 1 + features + right * wide + j,
-                        d_gate * gate * (1 - gate),
-                    )
-        own = slice(start, stop)
-        project_back(x[own], d_asked[own], transposed, all_d_layer[part], d_x[own])
-        for q in range(start, stop):
-            d_x[q, 0] += DIFFICULTY_SCALE * d_difficulty[q - start]
+                    store(d_asked, n, at + j, d_gate * gate * (1 - gate))
+        project_back(x[own], d_asked[:size], transposed, all_d_layer[part], d_x[own])
+        for n, pull in enumerate(d_difficulty):
+            d_x[start + n, 0] += DIFFICULTY_SCALE * pull
 
 
 @kernel

@@ -125,6 +125,14 @@ def _prefetch(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
     return context.get_dummy_value()
 
 
+@_operation(types.void)
+def claim(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
+    """claim(matrix, row, column): takes a line from other cores' caches, ahead of writing it."""
+    address = builder.bitcast(_locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
+    _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(1), _INT(3), _INT(1))
+    return context.get_dummy_value()
+
+
 def _slot(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     data = context.make_array(kinds[0])(context, builder, array).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index])

@@ -126,7 +126,7 @@ class TracingModule(pl.LightningModule):
 
     def gradients(self, part: Part, optimizer: Adam) -> tuple[Any, Any]:
         if self.fused:
-            return self.fused.gradients(self.task.data.arrays(part))
+            return self.fused.gradients(self.task.data, part)
         optimizer.zero_grad()
         loss = self.model.loss(self.task.data.batch(part))
         loss.backward()
