@@ -120,11 +120,14 @@ def softmax_back(asked: ndarray, d_asked: ndarray, slots: int) -> None:
 
 
 @kernel
-def _open_row(d_table: ndarray, used: ndarray, row: int) -> None:
-    if not used[row]:
-        used[row] = True
-        for j in range(0, d_table.shape[1], LANES):
+def _open_rows(table: ndarray, d_table: ndarray, used: ndarray, rows: ndarray) -> None:
+    """Asks for the rows that are not in this core's cache, and clears their gradients if new."""
+    for row in rows:
+        if not used[row] or len(table) > CACHED_ROWS:
+            prefetch(table, row)
+        for j in range(0, d_table.shape[1] * (not used[row]), LANES):
             store(d_table, row, j, splat(0))
+        used[row] = True
 
 
 @kernel
@@ -222,11 +225,8 @@ def follow_students(
     for s in range(students[part], students[part + 1]):
         own = slice(offsets[s], offsets[s + 1])
         q, x, steps = question[own], 2 * answer[own], offsets[s + 1] - offsets[s]
-        for t in range(steps if len(gates) > CACHED_ROWS else 0):
-            prefetch(asked, q[t]), prefetch(gates, answer[offsets[s] + t])
-        for t in range(offsets[s], offsets[s + 1]):
-            _open_row(d_asked, used_asked[part], question[t])
-            _open_row(d_gates, used_gates[part], answer[t])
+        _open_rows(asked, d_asked, used_asked[part], q)
+        _open_rows(gates, d_gates, used_gates[part], answer[own])
         scan_student(tables, first, q, x, reads, room, True)
         for t in range(steps):
             for j in range(0, features, LANES):
