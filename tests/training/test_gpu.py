@@ -102,14 +102,17 @@ def test_the_optimizer_equals_the_cpus(max_norm):
     assert torch.equal(results[1][0][20:], start[0][20:])
 
 
-def test_a_sparse_table_gathers_the_gradients_of_all_its_uses():
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_sparse_table_gathers_the_gradients_of_all_its_uses(whole):
     table, tags = TagEmbedding(4, 3), [torch.tensor([1, 3, 1]), torch.tensor([3, 4])]
     found = []
     for table.sparse in False, True:
         table.zero_grad()
-        sum(table.rows(tag).sin().sum() for tag in tags).backward()
+        for _ in range(2):
+            used = [*map(table.rows, tags), *[table.weight] * whole]
+            sum(x.sin().sum() for x in used).backward()
         found.append(table.weight.grad)
-    assert found[1]._nnz() == 5
+    assert whole or found[1]._nnz() == 10
     torch.testing.assert_close(found[1].to_dense(), found[0])
 
 

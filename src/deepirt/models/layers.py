@@ -38,12 +38,13 @@ class _SparseRows(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_rows: Tensor) -> Any:
-        table, rows = ctx.table, ctx.tag[None]
-        if (known := table.grad) is not None:
-            rows, d_rows = (
-                torch.cat([known._indices(), rows], 1),
-                torch.cat([known._values(), d_rows]),
-            )
+        table, rows, known = ctx.table, ctx.tag[None], ctx.table.grad
+        if known is not None and not known.is_sparse:  # a model also used the table whole
+            known.index_add_(0, ctx.tag, d_rows)
+            return None, None
+        if known is not None:
+            rows = torch.cat([known._indices(), rows], 1)
+            d_rows = torch.cat([known._values(), d_rows])
         table.grad = torch.sparse_coo_tensor(rows, d_rows, table.shape, check_invariants=False)
         return None, None
 
