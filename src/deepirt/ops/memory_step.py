@@ -8,8 +8,8 @@ triple. The reference is the model's own `loss`. The passes are:
 3. `tables_back`, the reverse of 1.
 
 Moving a row between cores costs as much as its arithmetic. A batch lists its students part by part,
-and its rows as they are first met, so in a large vocabulary a part mostly uses rows that it made. It
-has gradients of its own for only the rows that it uses, which `used` marks.
+and its rows as they are first met, so in a large vocabulary a part mostly uses rows that it made.
+It has gradients of its own for only the rows that it uses, which `used` marks.
 
 A question's row is [N attention weights | difficulty | F features]. An answer's row is
 [erase | add], each widened to whole vectors. A layer's last row is its bias.
