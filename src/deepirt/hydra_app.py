@@ -61,7 +61,8 @@ def _alone(plain: dict[str, Any], folder: Path) -> None:
     source.check(plain["data"])
     print(summary.brief(source.load(plain["data"])), flush=True)
     print(f"Run directory: {folder}", flush=True)
-    tracer = job.run(plain, folder)
+    with _compiling_announced():
+        tracer = job.run(plain, folder)
     metrics = tracer.metrics
     print(
         "{}: {parameters:,} parameters, {epochs} epochs in {fit_seconds:.1f} s, "
@@ -75,6 +76,23 @@ def _alone(plain: dict[str, Any], folder: Path) -> None:
     if "caveat" in metrics:
         print(f"Note: {metrics['caveat']}")
     print(f"Saved in {folder}")
+
+
+def _compiling_announced() -> Any:
+    from numba.core import event
+
+    class Once(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                print("Compiling kernels, which later runs reuse. Allow a minute.", file=sys.stderr)
+            self.said = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Once())
 
 
 def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:

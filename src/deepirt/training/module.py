@@ -6,6 +6,7 @@ setting needs to see each step, it hands over a run of batches at a time and the
 
 import math
 import pkgutil
+import sys
 import time
 from typing import Any
 
@@ -87,7 +88,10 @@ class TracingModule(pl.LightningModule):
 
     def on_train_start(self) -> None:
         shown = self.task.config["trainer"]["enable_progress_bar"] and self.trainer.is_global_zero
-        self.bar = tqdm(disable=not shown, leave=False, delay=0.5, bar_format=BAR)
+        every = 0.1 if sys.stderr.isatty() else 5.0  # seconds: a log file keeps each redrawing
+        self.bar = tqdm(
+            disable=not shown, leave=False, delay=0.5, mininterval=every, bar_format=BAR
+        )
         if self.device.type == "cuda" and not self.automatic_optimization:
             self.replay = Replay(self.model, self.trainer.optimizers[0])
             self.replay.load_kernels(self.task.data.batch(self.trainer.datamodule.windows[:2]))  # type: ignore[attr-defined]
