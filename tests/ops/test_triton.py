@@ -3,16 +3,19 @@
 import os
 import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 import torch
 
-from deepirt.ops.attention import reference_attention
+from deepirt.ops.attention import WIDEST, reference_attention
 from deepirt.ops.lstm import reference_lstm
 from deepirt.ops.memory import reference_scan
 from support import GPU, assert_same, attention_inputs, lstm_inputs, run, scan_inputs
 
 triton = pytest.importorskip("triton")
+from triton.backends.compiler import GPUTarget  # noqa: E402
+
 from deepirt.ops import attention_triton, lstm_triton, memory_triton  # noqa: E402
 
 runnable = pytest.mark.skipif(
@@ -24,7 +27,7 @@ SCANS += [(20, 100, [200, 3, 67]), (130, 20, [5, 18]), (3, 16, [4000, 1]), (1000
 LSTMS = [(1, [1]), (7, [3, 0, 9]), (70, [4, 1])] + [(100, [200, 9]), (600, [9]), (16, [4000])] * GPU
 ATTENTIONS = [(1, 1, [1], [0], 5), (2, 7, [3, 37, 1], [0, 2, 0], 20)]
 ATTENTIONS += [(4, 16, [330, 33], [20, 32], 200), (3, 40, [9, 70], [8, 0], 4)] * GPU
-ATTENTIONS += [(1, 64, [90], [0], 200)] * GPU
+ATTENTIONS += [(1, WIDEST, [90], [0], 200)] * GPU
 
 
 @pytest.fixture(autouse=True)
@@ -79,26 +82,29 @@ def test_in_the_interpreter():
 
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize(
-    ("module", "sizes"),
+    ("function", "inputs"),
     [
-        (memory_triton, (1, 7)),
-        (memory_triton, (100, 200)),
-        (lstm_triton, (100,)),
-        (attention_triton, (16,)),
+        (memory_triton.TritonScan, scan_inputs(1, 7, [1], 1)),
+        (memory_triton.TritonScan, scan_inputs(100, 200, [3, 2], 2)),
+        (lstm_triton.TritonLstm, lstm_inputs(100, [3])),
+        (attention_triton.TritonAttention, (*attention_inputs(2, WIDEST, [3], [0], 200), 1)),
     ],
 )
-@pytest.mark.parametrize("name", ["forward_kernel", "backward_kernel"])
-def test_compiles_for_real_gpus(architecture, module, sizes, name):
-    from triton.backends.compiler import GPUTarget
-    from triton.compiler import ASTSource
+def test_compiles_for_real_gpus(architecture, function, inputs, monkeypatch):
+    """The real calls, to score and to train, under a driver that only names its card."""
+    driver, compiled, launch = MagicMock(), [], triton.JITFunction.run
+    driver.get_current_device.return_value = architecture
+    driver.get_current_target.return_value = GPUTarget("cuda", architecture, 32)
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
 
-    kernel, constants = getattr(module, name), module.sizes(*sizes)
-    options = {"num_warps": constants.pop("num_warps")}
-    constants = {p.name: constants.get(p.name, True) for p in kernel.params if p.is_constexpr}
-    known = dict.fromkeys(["question", "answer", "offsets", "student", "past"], "*i64")
-    known |= dict.fromkeys(["rows", "window", "lag"], "i32") | dict.fromkeys(constants, "constexpr")
-    source = ASTSource(
-        kernel, {arg: known.get(arg, "*fp32") for arg in kernel.arg_names}, constants
-    )
-    compiled = triton.compile(source, GPUTarget("cuda", architecture, 32), options)
-    assert compiled.asm["cubin"].startswith(b"\x7fELF")
+    def compile_only(*args, **options):
+        compiled.append(launch(*args, **options | {"warmup": True}))
+
+    monkeypatch.setattr(triton.JITFunction, "run", compile_only)
+    function.apply(*inputs)
+    found = function.apply(inputs[0].clone().requires_grad_(), *inputs[1:])
+    found[0].sum().backward()
+    assert len(compiled) == 3
+    for kernel in compiled:
+        assert kernel.asm["cubin"].startswith(b"\x7fELF")
+        assert kernel.metadata.shared <= 99 * 1024  # the least that a card since sm_80 allows
