@@ -3,12 +3,13 @@ import pytest
 import torch
 from sklearn import metrics
 
-from deepirt.training.metrics import Validation
+from deepirt.training.metrics import EXACT, Validation
 
 
 @pytest.mark.parametrize("decimals", [0, 6], ids=["ties", "distinct"])
-def test_batches_of_counted_answers_score_as_in_scikit_learn(decimals):
-    rng, validation = np.random.default_rng(0), Validation()
+@pytest.mark.parametrize("answers", [EXACT, EXACT + 1], ids=["kept", "binned"])
+def test_batches_of_counted_answers_score_as_in_scikit_learn(decimals, answers):
+    rng, validation = np.random.default_rng(0), Validation(answers)
     logit = rng.normal(0, 2, 30_000).round(decimals).astype(np.float32)
     chance = 1 / (1 + np.exp(-logit.astype(float)))
     correct, counted = rng.random(len(logit)) < chance, rng.random(len(logit)) < 0.7

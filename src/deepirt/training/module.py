@@ -39,7 +39,7 @@ class TracingModule(pl.LightningModule):
         self.automatic_optimization = not runs_on
         self.fused = model.fused() if runs_on == "cpu" else None
         self.replay: Replay | None = None
-        self.validation = Validation()
+        self.validation = Validation(int((task.val.stop - task.val.start).sum()) if task.val else 0)
         self.record: dict[str, Any] = {"history": [], "best_epoch": 0, "best": {}, "done": False}
         self.average = Average(model, task.config["average"])
 
