@@ -88,6 +88,7 @@ def peer_model(config: dict[str, Any], tags: int, items: int) -> Any:
 
 
 def peer(*overrides: str, seconds: float = SECONDS) -> float:
+    os.environ.pop("GOMP_SPINCOUNT", None)  # ours, if a parent process imported deepirt
     import numpy as np
     import torch
     from pykt.models.train_model import model_forward
@@ -130,7 +131,7 @@ def compare(title: str, cases: dict[str, list[str]]) -> None:
     header(title, "pyKT, s", "deepirt, s", "ratio", "pyKT, MB", "deepirt, MB")
     ratios = []
     for name, overrides in cases.items():
-        rounds = 3 if title == "deep_irt" else 1  # the headline is a median of turns
+        rounds = 5 if title == "deep_irt" else 1  # the headline is a median of turns
         turns = [(*measure(peer, *overrides), *measure(ours, *overrides)) for _ in range(rounds)]
         slow, theirs, fast, mine = map(median, zip(*turns, strict=True))
         ratios.append(slow / fast)

@@ -1,5 +1,6 @@
 """Knowledge tracing: predict a student's next answer, and explain it."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,11 @@ if TYPE_CHECKING:
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model, Prediction
     from deepirt.models.layers import TagEmbedding
+
+# GNU OpenMP's idle threads spin for milliseconds. On a busy machine they then hold the cores that
+# they are waiting for, and a step takes 30 times as long. It reads this when torch is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 __all__ = [
     "Batch",
