@@ -1,8 +1,9 @@
 """The kernels against this machine's arithmetic peak: python benchmarks/kernel.py
 
 The peak is a loop of independent multiply-adds in registers, on every thread. Work is counted in
-float32 operations that each take one lane of a multiply-add unit, without padding: 12 for each
-cell of memory and step (3 forward, 2 to recompute, 7 backward), and 3 for each weight of a product.
+float32 operations that each take one lane of a multiply-add unit, without padding: 11.5 for each
+cell of memory and step (3 forward, 1.5 to recompute, 7 backward), and 3 for each weight of a
+product.
 """
 
 import time
@@ -60,7 +61,7 @@ def main() -> None:
         fit(config, 1)
         spent.clear()
         whole, model = sum(fit(config, 20)), config["model"]
-        work = spent["steps"] * model["d"] * (12 * model["N"] + 3 * model["features"])
+        work = spent["steps"] * model["d"] * (11.5 * model["N"] + 3 * model["features"])
         shares = [spent[label] / whole for label in labels]
         row(name, *(f"{x:.0%}" for x in (*shares, 1 - sum(shares), work / spent[labels[0]] / peak)))
 

@@ -1,6 +1,6 @@
 """`python src/train.py ...` is `deepirt train ...`."""
 
-from deepirt.cli import program
+from deepirt.cli import main
 
 if __name__ == "__main__":
-    program("train")
+    main("train")

@@ -7,7 +7,7 @@ os.environ.pop("WANDB_API_KEY", None)
 import pytest
 
 import deepirt
-from deepirt.cli import main
+from deepirt.cli import run as run_command
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def cli(capsys, monkeypatch):
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["deepirt"])
         capsys.readouterr()
-        main(list(map(str, arguments)))
+        run_command(list(map(str, arguments)))
         return capsys.readouterr().out
 
     return run

@@ -1,3 +1,3 @@
-from deepirt.cli import program
+from deepirt.cli import main
 
-program()
+main()

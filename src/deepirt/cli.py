@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: list[str]) -> None:
+def run(arguments: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may not have an id's letters
     try:
@@ -79,14 +79,14 @@ def main(arguments: list[str]) -> None:
         sys.exit(130)
 
 
-def program(*command: str) -> None:
-    """`main`, as a process of its own.
+def main(*command: str) -> None:
+    """`run`, as a process of its own.
 
     Importing torch and Lightning makes a million objects, none of them garbage. Searching them
-    again and again would take a quarter of a short command, so only a sweep does it.
+    again and again slows a short command, so only a sweep, which makes garbage too, does it.
     """
     if {"-m", "--multirun"}.isdisjoint(sys.argv):
         gc.set_threshold(10_000, 10, 100)
-    main([*command, *sys.argv[1:]])
+    run([*command, *sys.argv[1:]])
     if "triton" not in sys.modules:  # which would report its uncollected objects as leaks
         gc.freeze()  # Python searches them once more as it exits

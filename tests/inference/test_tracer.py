@@ -188,13 +188,13 @@ def test_nothing_heavy_is_imported_before_it_is_needed(tracer, answers):
     code = """
 import contextlib, sys
 import deepirt
-from deepirt.cli import main
+from deepirt.cli import run
 with contextlib.suppress(SystemExit):
-    main(["--help"])
+    run(["--help"])
 print("loaded", {"numpy", "pandas", "torch", "hydra"} & set(sys.modules))
-main(["inspect", "log.csv"])
+run(["inspect", "log.csv"])
 print("loaded", {"torch", "numba", "hydra"} & set(sys.modules))
-main(["predict", "run", "log.csv", "-o", "out.csv"])
+run(["predict", "run", "log.csv", "-o", "out.csv"])
 deepirt.load("run").student().predict("q1")
 heavy = {"pytorch_lightning", "torchmetrics", "hydra", "omegaconf", "wandb"}
 print("loaded", heavy & set(sys.modules))

@@ -80,6 +80,11 @@ def test_a_model_with_a_loss_of_its_own_is_not_padded():
         assert not random_model(own, "item").replayable()
 
 
+def test_being_replayable_does_not_fuse_a_models_own_loss():
+    own = {"loss": lambda self, batch: batch.mean(self(batch).logit), "replayable": lambda _: True}
+    assert random_model(type("Own", (DeepIRT,), own), "item").fused() is None
+
+
 @pytest.mark.parametrize("max_norm", [math.inf, 0.5])
 def test_the_optimizer_equals_the_cpus(max_norm):
     """The long table is lazy, and its gradients name rows twice."""

@@ -147,9 +147,13 @@ class AKT(Model):
 
     def ask(self, questions: Bags, state: State | None = None) -> Prediction:
         every = torch.arange(questions.size).expand(len(state[0]) if state else 1, -1)
-        return self.ask_each(questions, state, every)
+        return self._ask(questions, state, every)
 
     def ask_each(self, questions: Bags, state: State | None, chosen: Tensor) -> Prediction:
+        ask = self._ask if type(self).ask is AKT.ask else super().ask_each
+        return ask(questions, state, chosen)
+
+    def _ask(self, questions: Bags, state: State | None, chosen: Tensor) -> Prediction:
         students, size = chosen.shape
         starts = torch.arange(0, size, PANEL)
         owner = torch.arange(students).repeat_interleave(len(starts))

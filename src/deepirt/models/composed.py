@@ -38,21 +38,16 @@ class Composed(Model):
         knowledge, state = self.backbone(key, batch, state)  # [steps, width]
         return self.head(self.dropout(knowledge), key, batch.question)._replace(state=state)
 
-    def replayable(self) -> bool:
+    def _is_made_of(self, *kinds: type) -> bool:
         """A subclass that changes the arithmetic is left to the general paths."""
-        parts = {type(self.backbone), type(self.head)} <= {
-            Memory,
-            Lstm,
-            PlainHead,
-            IrtHead,
-            TagHead,
-        }
+        parts = type(self.backbone) in kinds and type(self.head) in kinds
         return parts and type(self).forward is Composed.forward and type(self).loss is Composed.loss
 
     def _is_plain_memory(self) -> bool:
-        return (
-            self.replayable() and type(self.backbone) is Memory and type(self.head) is not TagHead
-        )
+        return self._is_made_of(Memory, PlainHead, IrtHead)
+
+    def replayable(self) -> bool:
+        return self._is_made_of(Memory, Lstm, PlainHead, IrtHead, TagHead)
 
     def fused(self) -> FusedMemory | None:
         extras = (
