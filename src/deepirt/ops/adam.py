@@ -67,10 +67,9 @@ def update(
             source[row] = n
     for k in range(count * part // parts, count * (part + 1) // parts):
         row, n = (rows[k], k) if lazy else (k, source[k])
-        if lazy and k + AHEAD < count:
-            coming = rows[k + AHEAD]
-            prefetch(weight, coming), prefetch(mean, coming), prefetch(square, coming)
         ahead = rows[min(k + AHEAD, count - 1)] if lazy else k + AHEAD
+        if lazy:
+            prefetch(weight, ahead), prefetch(mean, ahead), prefetch(square, ahead)
         for j in range(0, weight.shape[1], LANES):
             claim(weight, ahead, j)
             g = load(gradient, n, j) * clip if n >= 0 else splat(0)

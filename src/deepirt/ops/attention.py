@@ -17,12 +17,12 @@ def attention(
     key (also the query), value: [rows, d], in `len(rate)` heads. rate: how fast each head forgets.
     A student's first past[s] rows are history: they are read, and themselves read zeros.
     """
-    if has_triton(key) and not torch.are_deterministic_algorithms_enabled():  # its sums are atomic
+    fits = has_triton(key) and key.shape[1] <= WIDEST * len(rate)
+    if fits and not torch.are_deterministic_algorithms_enabled():  # its sums are atomic
         from deepirt.ops.attention_triton import TritonAttention
 
-        if key.shape[1] <= WIDEST * len(rate):
-            given = key.float(), value.float(), rate.float()
-            return TritonAttention.apply(*given, offsets, past, window, lag)
+        given = key.float(), value.float(), rate.float()
+        return TritonAttention.apply(*given, offsets, past, window, lag)
     attend = FusedAttention.apply if is_fusable(key) else reference_attention
     return attend(key, value, rate, offsets, past, window, lag)
 

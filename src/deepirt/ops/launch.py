@@ -21,7 +21,7 @@ WORK_PER_PART = 200_000  # multiply-adds that repay waking a thread
 
 # The OpenMP layer shares torch's pool. With a second pool, each spins on the other's cores.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
-_pool, _own = threading.Lock(), threading.local()  # Numba counts threads for each caller
+_pool = threading.Lock()
 if hasattr(os, "register_at_fork"):  # GNU OpenMP does not survive a fork, so a child works alone
     os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
 _part: Any = None  # stands for a kernel in `_each_part`
@@ -111,9 +111,7 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     def run(parts: int, *args: Any) -> None:
         if parts > 1 and _pool.acquire(blocking=False):  # not every layer takes two callers
             try:
-                if getattr(_own, "threads", 0) != (threads := torch.get_num_threads()):
-                    numba.set_num_threads(min(_most_threads(), threads))
-                    _own.threads = threads
+                numba.set_num_threads(min(_most_threads(), torch.get_num_threads()))
                 each(parts, *args)
             finally:
                 _pool.release()

@@ -12,7 +12,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from deepirt.ops.launch import array, count_parts, empty, gather_parts, own_students, parallel
+from deepirt.ops.launch import array, count_parts, deal, empty, gather_parts, parallel
 from deepirt.ops.matmul import DEPTH, add_product, pack
 from deepirt.ops.simd import LANES, kernel, load, sigmoid, store, tanh
 
@@ -21,10 +21,10 @@ from deepirt.ops.simd import LANES, kernel, load, sigmoid, store, tanh
 def _schedule(offsets: ndarray, part: int, parts: int) -> tuple[ndarray, ndarray]:
     """The part's students, and where each time's rows start among the saved activations."""
     lengths = offsets[1:] - offsets[:-1]
-    students = own_students(offsets, part, parts)
+    dealt, bounds = deal(lengths, parts)
+    students = dealt[bounds[part] : bounds[part + 1]]
     rows = np.zeros(lengths[students[0]] + 1 if len(students) else 1, np.int64)
-    for earlier in range(part):
-        rows[0] += lengths[own_students(offsets, earlier, parts)].sum()
+    rows[0] = lengths[dealt[: bounds[part]]].sum()
     for s in students:
         rows[1 : lengths[s] + 1] += 1
     return students, rows.cumsum()
