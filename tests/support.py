@@ -1,6 +1,7 @@
 """What several test files share."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -41,19 +42,22 @@ def run(*command, **options):
     return done.stdout
 
 
-def stop_when(command, ready, signal):
+def stop_when(command, ready, how):
     """Starts a command, signals it once `ready()` holds, and returns its errors."""
+    # If these tests are a shell's background job, the command would inherit an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen(
         list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     )
+    signal.signal(signal.SIGINT, before)
     deadline = time.monotonic() + 300
     while not ready():
         assert process.poll() is None, process.stderr.read()
         assert time.monotonic() < deadline
         time.sleep(0.005)
-    process.send_signal(signal)
+    process.send_signal(how)
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode != 0
+    assert process.returncode != 0, errors
     return errors
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from deepirt import commands
+from deepirt import commands, interrupts
 from deepirt.errors import DeepIRTError
 
 _SETTING = re.compile(r"\+*((data|model|logger|trainer)(\.[\w.]+)?|seed|threads)=")
@@ -58,20 +58,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _dispatch(arguments: list[str]) -> None:
+    if arguments[:1] == ["train"]:
+        from deepirt.hydra_app import train
+
+        train(arguments[1:])
+    else:
+        args = _parser().parse_args([a for a in arguments if not _SETTING.match(a)] or ["--help"])
+        args.settings = list(filter(_SETTING.match, arguments))
+        args.function(args)
+
+
 def run(arguments: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may not have an id's letters
     try:
-        if arguments[:1] == ["train"]:
-            from deepirt.hydra_app import train
-
-            train(arguments[1:])
-        else:
-            args = _parser().parse_args(
-                [a for a in arguments if not _SETTING.match(a)] or ["--help"]
-            )
-            args.settings = list(filter(_SETTING.match, arguments))
-            args.function(args)
+        with interrupts.heeded():
+            _dispatch(arguments)
     except DeepIRTError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

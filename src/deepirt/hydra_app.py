@@ -15,7 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from deepirt import config, files
+from deepirt import config, files, interrupts
 from deepirt.errors import DeepIRTError
 
 _command: list[str] = []  # as it was typed
@@ -24,7 +24,7 @@ _settings: list[str] = []  # as Hydra takes them
 
 def train(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then lets errors through, to be shortened
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupts.interrupt)
     # Hydra wants its overrides side by side, so a -m among them moves to the front.
     ordered = sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
     _command[:] = sys.argv
@@ -103,7 +103,8 @@ def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:
 
     plain["trainer"]["enable_progress_bar"] = False
     try:
-        metrics = job.run(plain, folder).metrics
+        with interrupts.unmasked():
+            metrics = job.run(plain, folder).metrics
     except Exception as error:
         expected = isinstance(error, DeepIRTError)
         cause = " ".join((str(error) if expected else repr(error)).split())
@@ -120,7 +121,8 @@ def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:
 def resumable(key: str, folder: Path) -> Iterator[None]:
     """If interrupted, prints the command that goes on."""
     try:
-        yield
+        with interrupts.unmasked():
+            yield
     except KeyboardInterrupt:
         kept = [argument for argument in _settings if not argument.startswith(f"{key}=")]
         at = next((n for n, argument in enumerate(kept) if "=" in argument), len(kept))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deepirt import files
+from deepirt import files, interrupts
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.plan import Plan, Settings, bare, grid
 
@@ -66,7 +66,8 @@ class Runner:
         cause = "its process ended without a result"
         try:
             if new:
-                self.launch(new)
+                with interrupts.unmasked():
+                    self.launch(new)
         except DeepIRTError:
             raise
         except Exception as error:  # a worker was killed, or the scheduler lost a job
