@@ -6,6 +6,7 @@ import torch
 
 from deepirt.ops import launch
 from deepirt.ops.attention import attention, reference_attention
+from deepirt.ops.attention_cpu import attend_next
 from deepirt.ops.dense import dense, reference_dense
 from deepirt.ops.lookup import lookup_dot, reference_lookup_dot
 from deepirt.ops.lstm import lstm_scan, reference_lstm
@@ -102,6 +103,20 @@ def test_activations_saturate_and_pass_nan_on(activation):
 def test_attention(heads, size, lengths, past, window, lag):
     args = *attention_inputs(heads, size, lengths, past, window), lag
     assert_same(attention, reference_attention, *args)
+
+
+@pytest.mark.parametrize(("heads", "size", "questions"), [(1, 1, 1), (3, 7, 70), (2, 40, 17)])
+@pytest.mark.parametrize("lag", [0, 1])
+def test_each_alternative_attends_as_if_it_were_the_next_step(heads, size, questions, lag):
+    past, window, rate = torch.tensor([0, 1, 19, 20]), 20, torch.rand(heads)
+    key, value = torch.randn(2, len(past), questions, heads * size)
+    cache = torch.randn(len(past), window, 2 * heads * size)
+    found = attend_next(key, value, rate, cache, past, lag)
+    for s, steps in enumerate(past.tolist()):
+        rows = [torch.cat([cache[s, :steps], x[None]]) for x in torch.cat([key[s], value[s]], 1)]
+        sizes = offsets_of([steps + 1] * questions), past[s].repeat(questions), window, lag
+        expected = reference_attention(*torch.cat(rows).chunk(2, 1), rate, *sizes)
+        torch.testing.assert_close(found[s], expected[steps :: steps + 1])
 
 
 def test_attention_follows_the_formula():

@@ -1,5 +1,7 @@
 """AKT (Ghosh et al. 2020): Rasch embeddings, two encoders and a knowledge retriever."""
 
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -11,36 +13,34 @@ from deepirt.models.backbones import check_sizes
 from deepirt.models.contract import Model, Prediction, State, reshaped
 from deepirt.models.layers import Dense, Dropout, Shrinkage, TagEmbedding
 from deepirt.ops.attention import WIDEST, attention
-from deepirt.ops.attention_cpu import attend_apart
-from deepirt.ops.matmul import PANEL
+from deepirt.ops.attention_cpu import attend_next
 
 
 class Rows:
-    """Lays each student's remembered steps before their new ones.
+    """Lays each student's remembered steps before their new ones."""
 
-    With `owner`, the new rows are alternatives for one step, of the student whom it names.
-    """
-
-    def __init__(
-        self, offsets: Tensor, past: Tensor | None, window: int, owner: Tensor | None = None
-    ) -> None:
-        self.window, self.fresh, lengths = window, past is None, offsets.diff()
-        self.past, self.apart = (
-            torch.zeros_like(lengths) if past is None else past,
-            owner is not None,
-        )
+    def __init__(self, offsets: Tensor, past: Tensor | None, window: int) -> None:
+        self.window, lengths = window, offsets.diff()
+        self.past = torch.zeros_like(lengths) if past is None else past
         self.offsets = offsets + F.pad(self.past.cumsum(0), (1, 0))
         self.kept = (self.past + lengths).clamp(max=window)
         if past is not None:
-            group = torch.repeat_interleave(past + lengths)
-            time = torch.arange(len(group), device=past.device) - self.offsets[group]
-            self.new = (time >= past[group]).nonzero()[:, 0]
-            self.cached = (group if owner is None else owner[group]) * window + time.clamp(
-                max=window - 1
-            )
+            student = torch.repeat_interleave(past + lengths)
+            time = torch.arange(len(student), device=past.device) - self.offsets[student]
+            self.new = (time >= past[student]).nonzero()[:, 0]
+            self.cached = student * window + time.clamp(max=window - 1)
 
-    def join(self, x: Tensor, cache: Tensor) -> Tensor:
-        return cache.flatten(0, 1).index_select(0, self.cached).index_copy_(0, self.new, x)
+    def attend(
+        self, layer: "Layer", key: Tensor, value: Tensor, cache: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """What the new rows read, and the cache after them."""
+        if cache is not None:
+            joined = cache.flatten(0, 1).index_select(0, self.cached)
+            key, value = joined.index_copy_(0, self.new, torch.cat([key, value], 1)).chunk(2, 1)
+        rate = F.softplus(layer.rate)
+        read = attention(key, value, rate, self.offsets, self.past, self.window, layer.lag)
+        after = None if layer.training else self.remember(torch.cat([key, value], 1))
+        return read if cache is None else read[self.new], after
 
     def remember(self, rows: Tensor) -> Tensor:
         """Each student's last rows, oldest first, then zeros: [students, window, width]."""
@@ -54,6 +54,19 @@ class Rows:
         )
 
 
+class Alternatives(NamedTuple):
+    """As `Rows`, where each student has equally many, and all are for their next step."""
+
+    kept: Tensor
+
+    def attend(
+        self, layer: "Layer", key: Tensor, value: Tensor, cache: Tensor
+    ) -> tuple[Tensor, None]:
+        key, value = (x.unflatten(0, (len(cache), -1)) for x in (key, value))
+        read = attend_next(key, value, F.softplus(layer.rate), cache, self.kept, layer.lag)
+        return read.flatten(0, 1), None
+
+
 class Layer(nn.Module):
     def __init__(self, d: int, heads: int, d_ff: int, dropout: float, lag: int) -> None:
         super().__init__()
@@ -64,17 +77,13 @@ class Layer(nn.Module):
         self.feed_norm = d_ff and nn.LayerNorm(d)
 
     def forward(
-        self, x: Tensor, values: Tensor, rows: Rows, cache: Tensor | None
+        self, x: Tensor, values: Tensor, rows: Rows | Alternatives, cache: Any
     ) -> tuple[Tensor, Tensor | None]:
-        own = self.key(x), self.value(values)
-        key, value = own if cache is None else rows.join(torch.cat(own, 1), cache).chunk(2, 1)
-        read = (attend_apart if rows.apart else attention)(
-            key, value, F.softplus(self.rate), rows.offsets, rows.past, rows.window, self.lag
-        )
-        x = self.norm(x + self.dropout(self.out(read if rows.fresh else read[rows.new])))
+        read, cache = rows.attend(self, self.key(x), self.value(values), cache)
+        x = self.norm(x + self.dropout(self.out(read)))
         if self.feed and self.feed_norm:
             x = self.feed_norm(x + self.feed(x))
-        return x, None if self.training or rows.apart else rows.remember(torch.cat([key, value], 1))
+        return x, cache
 
 
 class AKT(Model):
@@ -127,7 +136,9 @@ class AKT(Model):
         mu = self.mu(self._kind(questions, True)) * bool(self.items)
         return concept + mu * variation, mu
 
-    def _follow(self, x: Tensor, y: Tensor | None, rows: Rows, state: State | None) -> Prediction:
+    def _follow(
+        self, x: Tensor, y: Tensor | None, rows: Rows | Alternatives, state: State | None
+    ) -> Prediction:
         """x embeds the questions and y the answers [steps, d]. No step reads its own y."""
         caches, h, blocks = [], x, len(self.layers) // 3
         for n, layer in enumerate(self.layers):
@@ -154,13 +165,11 @@ class AKT(Model):
         return ask(questions, state, chosen)
 
     def _ask(self, questions: Bags, state: State | None, chosen: Tensor) -> Prediction:
-        students, size = chosen.shape
-        starts = torch.arange(0, size, PANEL)
-        owner = torch.arange(students).repeat_interleave(len(starts))
-        offsets = F.pad(owner * size + starts.repeat(students), (0, 1), value=students * size)
-        rows = Rows(offsets, state[0][owner] if state else None, self.window, owner)
+        if not state:
+            cache = torch.empty(len(chosen), self.window, 2 * self.d)
+            state = torch.zeros(len(chosen), dtype=torch.int64), *[cache] * len(self.layers)
         x = self._embed(questions)[0].index_select(0, chosen.flatten())
-        return reshaped(self._follow(x, None, rows, state), students, size)
+        return reshaped(self._follow(x, None, Alternatives(state[0]), state), *chosen.shape)
 
     def loss(self, batch: Batch) -> Tensor:
         items = self._kind(batch.questions, True)

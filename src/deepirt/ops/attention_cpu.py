@@ -13,7 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from deepirt.ops.launch import array, count_parts, gather_parts, own_students, parallel
+from deepirt.ops.launch import array, count_parts, empty, gather_parts, own_students, parallel
 from deepirt.ops.matmul import PANEL, add_product, pack
 from deepirt.ops.simd import (
     LANES,
@@ -42,34 +42,28 @@ def _blocks(offsets: ndarray, past: ndarray, window: int, part: int, parts: int)
 
 
 @kernel
-def _gap(lane: Any, t: int, history: int, apart: bool) -> Any:
-    """How far each query is after key t. Queries that are `apart` all come right after the history,
-    and are out of each other's reach."""
-    if not apart:
-        return lane + (history - t)
-    return splat(history - t) if t < history else (lane + (history - t)) * 1e6
+def _score(key: ndarray, across: ndarray, scores: ndarray) -> None:
+    """`across` holds the queries as columns."""
+    scores[: len(key)] = 0
+    add_product(scores[: len(key)], key, pack(across * np.float32(len(across) ** -0.5)))
 
 
 @kernel
 def _weigh(
-    key: ndarray, queries: int, rate: float, window: int, lag: int, apart: bool, work: ndarray
+    keys: int, queries: int, spacing: int, rate: float, window: int, lag: int, work: ndarray
 ) -> None:
-    """Fills work's four [keys, PANEL] matrices: scores, distances, decays and weights."""
-    (scores, distances, decays, weights), keys = (work[0], work[1], work[2], work[3]), len(key)
-    scores[:keys] = 0
-    add_product(
-        scores[:keys],
-        key,
-        pack(np.ascontiguousarray(key[keys - queries :].T) * np.float32(key.shape[1] ** -0.5)),
-    )
+    """From the first of work's [keys, PANEL] matrices, the scores, fills in the distances, decays
+    and weights. The last query is at the last key, and the others `spacing` steps apart."""
+    scores, distances, decays, weights = work[0], work[1], work[2], work[3]
     for half in range(2):
         if half * LANES >= queries:
             for n in range(half, 2 * keys, 2):
                 put(distances, n, splat(0)), put(decays, n, splat(0)), put(weights, n, splat(0))
             continue
-        lane, top, summed = lane_numbers() + half * LANES, splat(-1e30), splat(1e-30)
+        place = (lane_numbers() + (half * LANES - queries + 1)) * spacing + (keys - 1)
+        top, summed = splat(-1e30), splat(1e-30)
         for t in range(keys):
-            n, gap = 2 * t + half, _gap(lane, t, keys - queries, apart)
+            n, gap = 2 * t + half, place - t
             seen = above(gap, splat(lag - 0.5)) * above(splat(window - 0.5), gap)
             put(decays, n, seen)
             top = larger(top, get(scores, n) + (seen - 1) * 1e30)
@@ -80,7 +74,7 @@ def _weigh(
         scale, top, summed = 1 / summed, splat(-1e30), splat(1e-30)
         for t in range(keys):
             n, seen = 2 * t + half, get(decays, 2 * t + half)
-            distance = root(seen * _gap(lane, t, keys - queries, apart) * get(distances, n) * scale)
+            distance = root(seen * (place - t) * get(distances, n) * scale)
             decay = seen * exp(distance * -rate)
             logit = get(scores, n) * decay + (seen - 1) * 1e30
             put(distances, n, distance), put(decays, n, decay), put(weights, n, logit)
@@ -95,8 +89,12 @@ def _weigh(
 
 
 @kernel
-def _room(offsets: ndarray, window: int, matrices: int) -> ndarray:
-    keys = min((offsets[1:] - offsets[:-1]).max(), window + PANEL)
+def _most_keys(offsets: ndarray, window: int) -> int:
+    return min((offsets[1:] - offsets[:-1]).max(), window + PANEL)
+
+
+@kernel
+def _room(keys: int, matrices: int) -> ndarray:
     return vectors(matrices * keys * 2).reshape(matrices, keys, PANEL)
 
 
@@ -111,14 +109,15 @@ def _forward(
     past: ndarray,
     window: int,
     lag: int,
-    apart: bool,
     read: ndarray,
 ) -> None:
     """key, value and read are [heads, rows, d / heads]."""
-    work, across = _room(offsets, window, 4), np.empty((key.shape[2], PANEL), np.float32)
+    work = _room(_most_keys(offsets, window), 4)
+    across = np.empty((key.shape[2], PANEL), np.float32)
     for first, start, stop in _blocks(offsets, past, window, part, parts):
         for h in range(len(rate)):
-            _weigh(key[h, first:stop], stop - start, rate[h], window, lag, apart, work)
+            _score(key[h, first:stop], np.ascontiguousarray(key[h, start:stop].T), work[0])
+            _weigh(stop - first, stop - start, 1, rate[h], window, lag, work)
             across[:] = 0
             add_product(across, value[h, first:stop].T, work[3])
             read[h, start:stop] = across[:, : stop - start].T
@@ -140,14 +139,16 @@ def _backward(
     d_value: ndarray,
     d_rates: ndarray,
 ) -> None:
-    work, across = _room(offsets, window, 5), np.empty((key.shape[2], PANEL), np.float32)
+    work = _room(_most_keys(offsets, window), 5)
+    across = np.empty((key.shape[2], PANEL), np.float32)
     scores, distances, decays, weights, d_scores = work[0], work[1], work[2], work[3], work[4]
     scale = np.float32(key.shape[2] ** -0.5)
     for first, start, stop in _blocks(offsets, past, window, part, parts):
         keys, queries = stop - first, stop - start
         for h in range(len(rate)):
             own, d_out = key[h, first:stop], d_read[h, start:stop]
-            _weigh(own, queries, rate[h], window, lag, False, work)
+            _score(own, np.ascontiguousarray(key[h, start:stop].T), scores)
+            _weigh(keys, queries, 1, rate[h], window, lag, work)
             add_product(d_value[h, first:stop], weights[:keys, :queries], pack(d_out))
             d_scores[:keys] = 0
             add_product(d_scores[:keys], value[h, first:stop], pack(np.ascontiguousarray(d_out.T)))
@@ -166,6 +167,45 @@ def _backward(
             d_key[h, start:stop] += across[:, :queries].T
 
 
+@parallel
+def _next(
+    part: int,
+    parts: int,
+    key: ndarray,
+    value: ndarray,
+    rate: ndarray,
+    cache: ndarray,
+    past: ndarray,
+    lag: int,
+    read: ndarray,
+) -> None:
+    """A query's keys are the history and itself, which is one more row of scores."""
+    (students, questions, d), window = key.shape, cache.shape[1]
+    size, work = d // len(rate), _room(past.max() + 1, 4)
+    across = vectors(2 * size).reshape(size, PANEL)
+    for n in range(part, students * len(rate), parts):
+        s, h = divmod(n, len(rate))
+        own, head = past[s], slice(h * size, (h + 1) * size)
+        keys, values = cache[s, :own, :d][:, head], cache[s, :own, d:][:, head]
+        for at in range(0, questions, PANEL):
+            rows = slice(at, min(at + PANEL, questions))
+            asked, given, out = key[s, rows, head], value[s, rows, head], read[s, rows, head]
+            across[:], work[0, own] = 0, 0
+            for q in range(len(asked)):
+                square = np.float32(0)
+                for j in range(size):
+                    across[j, q] = asked[q, j]
+                    square += asked[q, j] * asked[q, j]
+                work[0, own, q] = square / np.sqrt(np.float32(size))
+            _score(keys, across, work[0])
+            _weigh(own + 1, len(asked), 0, rate[h], window, lag, work)
+            across[:] = 0
+            add_product(across, values.T, work[3, :own])
+            for q in range(len(asked)):
+                for j in range(size):
+                    out[q, j] = across[j, q] + work[3, own, q] * given[q, j]
+
+
 def _by_head(x: Tensor, heads: int) -> ndarray:
     return array(x.unflatten(1, (heads, -1)).transpose(0, 1))
 
@@ -174,14 +214,16 @@ def _by_row(x: ndarray) -> Tensor:
     return torch.from_numpy(x).transpose(0, 1).flatten(1)
 
 
-def attend_apart(
-    key: Tensor, value: Tensor, rate: Tensor, offsets: Tensor, past: Tensor, window: int, lag: int
+def attend_next(
+    key: Tensor, value: Tensor, rate: Tensor, cache: Tensor, past: Tensor, lag: int
 ) -> Tensor:
-    """As `attention`, but each student's new rows, PANEL at most, are alternatives for one step."""
-    keys, values = _by_head(key, len(rate)), _by_head(value, len(rate))
-    given, read = (array(rate), array(offsets), array(past), window, lag), np.zeros_like(keys)
-    _forward(count_parts(keys.size * 100), keys, values, *given, True, read)
-    return _by_row(read)
+    """What each row of key and value [students, any, d] would read as its student's next step.
+
+    The first past[s] rows of cache [students, window, 2d] are a student's keys beside their values.
+    """
+    given, read = map(array, (key, value, rate, cache, past)), empty(*key.shape)
+    _next(count_parts(read.size * 100), *given, lag, read)
+    return torch.from_numpy(read)
 
 
 class FusedAttention(torch.autograd.Function):
@@ -191,7 +233,7 @@ class FusedAttention(torch.autograd.Function):
         keys, values = _by_head(key, len(rate)), _by_head(value, len(rate))
         ctx.given = keys, values, array(rate), array(offsets), array(past), window, lag
         ctx.parts, read = count_parts(keys.size * 100), np.zeros_like(keys)
-        _forward(ctx.parts, *ctx.given, False, read)
+        _forward(ctx.parts, *ctx.given, read)
         return _by_row(read)
 
     @staticmethod
