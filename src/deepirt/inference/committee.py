@@ -19,7 +19,7 @@ from deepirt.models.contract import Model, Prediction, State
 
 # A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
 STEPS, STUDENTS = 16_384, 512
-STATE = 1 << 21  # numbers in the states of one batch
+STATE = 1 << 22  # numbers in the states of one batch
 PAIRS = 32_768  # students × questions asked at once
 States = list[State | None]  # one for each model
 
