@@ -9,6 +9,7 @@ import torch
 from deepirt.data.batches import Sequences
 from deepirt.data.splits import Part
 from deepirt.inference.checks import random_log, random_model
+from deepirt.models import fused as layouts
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkvmn import DKVMN
 from deepirt.models.monotone_irt import MonotoneIRT
@@ -42,8 +43,9 @@ def test_loss_and_every_gradient(cls, arguments, tag, work, monkeypatch):
     expected.backward()
 
     fused.load()
-    fused.gradients(data, Part.of(log)[[3, 0]])  # leaves its scratch dirty, and too small
-    loss, gradients = fused.gradients(data, Part.of(log))
+    small, whole = fused.batches(data, [Part.of(log)[[3, 0]], Part.of(log)])
+    fused.gradients(small)  # leaves its scratch dirty, and too small
+    loss, gradients = fused.gradients(whole)
     assert loss == pytest.approx(expected.item(), abs=1e-5)
     for weight, gradient, rows in gradients:  # each weight becomes its own gradient
         values = weight.detach().numpy()
@@ -55,3 +57,25 @@ def test_loss_and_every_gradient(cls, arguments, tag, work, monkeypatch):
         np.testing.assert_allclose(found.detach(), want.grad, atol=2e-6, err_msg=name)
     squares = sum(weight.square().sum() for weight in fused.parameters())
     assert torch.isclose(squares, sum(weight.square().sum() for weight in model.parameters()))
+
+
+@pytest.mark.parametrize(("cls", "arguments"), CASES)
+def test_a_checkpoints_layout_is_the_same_on_every_cpu(cls, arguments, monkeypatch):
+    model, found = random_model(cls, "item", **arguments), []
+    for lanes in 8, 16:
+        monkeypatch.setattr(layouts, "LANES", lanes)
+        fused = model.fused()
+        fused.load()
+        found.append(fused.flat)
+    assert torch.equal(*found)
+
+
+@pytest.mark.parametrize("group", [1, 10**6])
+def test_batches_come_in_order_however_they_are_grouped(group, monkeypatch):
+    monkeypatch.setattr(layouts, "GROUP", group)
+    model = random_model(DeepIRT, "both")
+    log, fused = random_log(model.vocabulary), model.fused()
+    data, parts = Sequences.of(log, model.vocabulary), [Part.of(log)[[s]] for s in (2, 0, 3, 1)]
+    fused.load()
+    losses = [fused.gradients(batch)[0] for batch in fused.batches(data, parts)]
+    assert losses == pytest.approx([model.loss(data.batch(p)).item() for p in parts], abs=1e-5)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from deepirt.ops import launch
+from deepirt.ops import launch, matmul
 from deepirt.ops.attention import attention, reference_attention
 from deepirt.ops.attention_cpu import attend_next
 from deepirt.ops.dense import dense, reference_dense
@@ -71,6 +71,20 @@ def test_lstm_equals_torchs_own():
         before, last = lstm_scan(*weights, torch.zeros(1, 2, 5), answer, offsets_of([20]))
     torch.testing.assert_close(before[1:], after[:-1])
     torch.testing.assert_close(last[0], torch.stack([after[-1], cell[0]]))
+
+
+@pytest.mark.parametrize("mode", [matmul.SET, matmul.ADD])
+def test_product_at_random_sizes_touches_only_its_own_rows(mode):
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        m, k, n = rng.integers([0, 0, 1], [20, 150, 150])
+        a, b, c = (rng.normal(size=x).astype(np.float32) for x in [(2 * k, m), (k, n), (m + 2, n)])
+        a, expected = a[::2].T, c.astype(np.float64)
+        expected[1:-1] = expected[1:-1] * mode + a.astype(np.float64) @ b
+        if mode == matmul.SET:
+            c[1:-1] = np.nan
+        matmul.product(c[1:-1], a, matmul.pack(b), mode)
+        np.testing.assert_allclose(c, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("rows", "k", "n"), [(1, 1, 1), (2, 7, 33), (301, 100, 50), (9, 260, 16)])

@@ -37,5 +37,5 @@ def test_a_forked_child_can_still_scan():
 
 def test_kernels_on_a_cpu_without_wide_vectors():
     tests = str(Path(__file__).with_name("test_kernels.py"))
-    chosen = "1-threads and (test_memory_scan or test_dense)"
+    chosen = "1-threads and (test_memory_scan or test_dense or test_product)"
     run("-m", "pytest", tests, "-k", chosen, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")

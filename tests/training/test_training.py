@@ -182,6 +182,24 @@ def test_a_full_disk_ends_the_run_and_leaves_the_last_checkpoint(cli, refused, m
     assert "5 epochs" in cli(*settings)
 
 
+def test_a_checkpoint_with_another_layout_is_refused_and_kept(cli, refused, monkeypatch):
+    settings = [*SMOKE, "trainer.max_epochs=5", "hydra.run.dir=run"]
+
+    def fail_later(self, record, elapsed):
+        if record["history"]:
+            raise deepirt.DeepIRTError("Stopped in the second epoch.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("deepirt.training.average.Average.update", fail_later)
+        refused(*settings)
+    before = Path("run/fit.ckpt").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr("deepirt.models.fused.ROW", 128)
+        assert "another version of deepirt" in refused(*settings)
+    assert Path("run/fit.ckpt").read_bytes() == before
+    assert "5 epochs" in cli(*settings)
+
+
 def test_a_directory_is_never_taken_from_another_run(cli, refused):
     first = cli(*SMOKE, "hydra.run.dir=run")
     assert cli(*SMOKE, "hydra.run.dir=run") == first

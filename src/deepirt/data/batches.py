@@ -105,7 +105,7 @@ class Sequences:
 
 
 @njit(cache=True)
-def _distinct(keys: ndarray, places: ndarray) -> ndarray:
+def distinct(keys: ndarray, places: ndarray) -> ndarray:
     """Replaces keys by their places among the distinct ones, which it returns.
 
     `places` is -1 throughout, before and after: the cost follows the batch, not the vocabulary.
@@ -156,9 +156,9 @@ def _collate(
         for t in range(offsets[s], offsets[s + 1]):
             source = starts[s] + t - offsets[s]
             question[t], correct[t] = codes[asked[source]], results[source]
-    distinct = _distinct(question, places)
-    questions = _bags(2 * distinct, table, tags)
+    found = distinct(question, places)
+    questions = _bags(2 * found, table, tags)
     # Answers are found among the batch's questions, which unlike the whole table are in cache.
     answer = 2 * question + correct.astype(np.int64)
-    answers = _bags(_distinct(answer, np.full(2 * len(distinct), -1, np.int32)), questions, tags)
+    answers = _bags(distinct(answer, np.full(2 * len(found), -1, np.int32)), questions, tags)
     return (offsets, question, answer, correct), questions, answers

@@ -21,29 +21,18 @@ def sum_of_squares(values: ndarray) -> float:
 
 @kernel
 def sum_by_tag(
-    d_bags: ndarray, tag: ndarray, share: ndarray, offsets: ndarray, places: ndarray
-) -> tuple[ndarray, ndarray]:
-    """From the gradients of bags to those of the distinct rows in them, and those rows.
-
-    `places` is -1 throughout, before and after.
-    """
-    rows, count = np.empty_like(tag), 0
-    for row in tag:
-        if places[row] < 0:
-            places[row], rows[count] = count, row
-            count += 1
-    if count == len(d_bags) == len(tag):
-        d_rows = d_bags
-    else:
-        d_rows = np.zeros((count, d_bags.shape[1]), np.float32)
-        for b in range(len(d_bags)):
-            for at in range(offsets[b], offsets[b + 1]):
-                n = places[tag[at]]
-                for j in range(0, d_bags.shape[1], LANES):
-                    store(d_rows, n, j, load(d_rows, n, j) + share[at] * load(d_bags, b, j))
-    for row in rows[:count]:
-        places[row] = -1
-    return d_rows, rows[:count]
+    d_bags: ndarray, share: ndarray, offsets: ndarray, place: ndarray, count: int
+) -> ndarray:
+    """From the gradients of bags to those of the `count` distinct rows in them."""
+    if count == len(d_bags) == len(place):
+        return d_bags
+    d_rows = np.zeros((count, d_bags.shape[1]), np.float32)
+    for b in range(len(d_bags)):
+        for at in range(offsets[b], offsets[b + 1]):
+            n = place[at]
+            for j in range(0, d_bags.shape[1], LANES):
+                store(d_rows, n, j, load(d_rows, n, j) + share[at] * load(d_bags, b, j))
+    return d_rows
 
 
 @parallel

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.ops.launch import array, count_parts, empty, gather_parts, own_students, parallel
-from deepirt.ops.matmul import PANEL, add_product, pack
+from deepirt.ops.matmul import ADD, SET, pack, product
 from deepirt.ops.simd import (
     LANES,
     above,
@@ -23,12 +23,15 @@ from deepirt.ops.simd import (
     kernel,
     lane_numbers,
     larger,
+    matrix,
     put,
     root,
     splat,
     total,
     vectors,
 )
+
+PANEL = 2 * LANES
 
 
 @kernel
@@ -42,10 +45,17 @@ def _blocks(offsets: ndarray, past: ndarray, window: int, part: int, parts: int)
 
 
 @kernel
-def _score(key: ndarray, across: ndarray, scores: ndarray) -> None:
-    """`across` holds the queries as columns."""
-    scores[: len(key)] = 0
-    add_product(scores[: len(key)], key, pack(across * np.float32(len(across) ** -0.5)))
+def _columns(rows: ndarray, scale: float, across: ndarray) -> ndarray:
+    """Fills `across` [size, PANEL] with the rows as its first columns, and zeros after them."""
+    for j in range(len(across)):
+        for q in range(PANEL):
+            across[j, q] = rows[q, j] * scale if q < len(rows) else 0
+    return across
+
+
+@kernel
+def _score(keys: ndarray, queries: ndarray, across: ndarray, scores: ndarray) -> None:
+    product(scores[: len(keys)], keys, _columns(queries, len(across) ** -0.5, across), SET)
 
 
 @kernel
@@ -113,13 +123,12 @@ def _forward(
 ) -> None:
     """key, value and read are [heads, rows, d / heads]."""
     work = _room(_most_keys(offsets, window), 4)
-    across = np.empty((key.shape[2], PANEL), np.float32)
+    across = matrix(key.shape[2], PANEL)
     for first, start, stop in _blocks(offsets, past, window, part, parts):
         for h in range(len(rate)):
-            _score(key[h, first:stop], np.ascontiguousarray(key[h, start:stop].T), work[0])
+            _score(key[h, first:stop], key[h, start:stop], across, work[0])
             _weigh(stop - first, stop - start, 1, rate[h], window, lag, work)
-            across[:] = 0
-            add_product(across, value[h, first:stop].T, work[3])
+            product(across, value[h, first:stop].T, work[3], SET)
             read[h, start:stop] = across[:, : stop - start].T
 
 
@@ -140,18 +149,17 @@ def _backward(
     d_rates: ndarray,
 ) -> None:
     work = _room(_most_keys(offsets, window), 5)
-    across = np.empty((key.shape[2], PANEL), np.float32)
+    across = matrix(key.shape[2], PANEL)
     scores, distances, decays, weights, d_scores = work[0], work[1], work[2], work[3], work[4]
     scale = np.float32(key.shape[2] ** -0.5)
     for first, start, stop in _blocks(offsets, past, window, part, parts):
         keys, queries = stop - first, stop - start
         for h in range(len(rate)):
             own, d_out = key[h, first:stop], d_read[h, start:stop]
-            _score(own, np.ascontiguousarray(key[h, start:stop].T), scores)
+            _score(own, key[h, start:stop], across, scores)
             _weigh(keys, queries, 1, rate[h], window, lag, work)
-            add_product(d_value[h, first:stop], weights[:keys, :queries], pack(d_out))
-            d_scores[:keys] = 0
-            add_product(d_scores[:keys], value[h, first:stop], pack(np.ascontiguousarray(d_out.T)))
+            product(d_value[h, first:stop], weights[:keys, :queries], pack(d_out), ADD)
+            product(d_scores[:keys], value[h, first:stop], _columns(d_out, 1.0, across), SET)
             for half in range(2):
                 expected, d_rate = splat(0), splat(0)
                 for n in range(half, 2 * keys, 2):
@@ -161,9 +169,8 @@ def _backward(
                     d_rate -= d_score * get(scores, n) * get(distances, n)
                     put(d_scores, n, d_score * scale)
                 d_rates[part, h] += total(d_rate)
-            add_product(d_key[h, first:stop], d_scores[:keys, :queries], pack(key[h, start:stop]))
-            across[:] = 0
-            add_product(across, own.T, d_scores)
+            product(d_key[h, first:stop], d_scores[:keys, :queries], pack(key[h, start:stop]), ADD)
+            product(across, own.T, d_scores, SET)
             d_key[h, start:stop] += across[:, :queries].T
 
 
@@ -182,7 +189,7 @@ def _next(
     """A query's keys are the history and itself, which is one more row of scores."""
     (students, questions, d), window = key.shape, cache.shape[1]
     size, work = d // len(rate), _room(past.max() + 1, 4)
-    across = vectors(2 * size).reshape(size, PANEL)
+    across = matrix(size, PANEL)
     for n in range(part, students * len(rate), parts):
         s, h = divmod(n, len(rate))
         own, head = past[s], slice(h * size, (h + 1) * size)
@@ -190,17 +197,15 @@ def _next(
         for at in range(0, questions, PANEL):
             rows = slice(at, min(at + PANEL, questions))
             asked, given, out = key[s, rows, head], value[s, rows, head], read[s, rows, head]
-            across[:], work[0, own] = 0, 0
+            work[0, own] = 0
             for q in range(len(asked)):
                 square = np.float32(0)
                 for j in range(size):
-                    across[j, q] = asked[q, j]
                     square += asked[q, j] * asked[q, j]
                 work[0, own, q] = square / np.sqrt(np.float32(size))
-            _score(keys, across, work[0])
+            _score(keys, asked, across, work[0])
             _weigh(own + 1, len(asked), 0, rate[h], window, lag, work)
-            across[:] = 0
-            add_product(across, values.T, work[3, :own])
+            product(across, values.T, work[3], SET)
             for q in range(len(asked)):
                 for j in range(size):
                     out[q, j] = across[j, q] + work[3, own, q] * given[q, j]

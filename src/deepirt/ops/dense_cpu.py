@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.ops.launch import array, count_parts, empty, gather_parts, parallel
-from deepirt.ops.matmul import DEPTH, add_product, pack
-from deepirt.ops.simd import LANES, load, sigmoid, store, tanh, total
+from deepirt.ops.matmul import ADD, DEPTH, SET, pack, product
+from deepirt.ops.simd import LANES, load, matrix, sigmoid, store, tanh, total
 
 LINEAR, SIGMOID, TANH = range(3)
 _CODES = {"linear": LINEAR, "sigmoid": SIGMOID, "tanh": TANH}
@@ -31,7 +31,7 @@ def _forward(
     y: ndarray,
     out: ndarray,
 ) -> None:
-    panels, n = pack(weight), y.shape[1]
+    packed, n = pack(weight), y.shape[1]
     end = len(x) * (part + 1) // parts
     for start in range(len(x) * part // parts, end, DEPTH):
         stop = min(start + DEPTH, end)
@@ -39,7 +39,7 @@ def _forward(
             row = bias_row[t] if len(bias_row) else 0
             for j in range(0, n, LANES):
                 store(y, t, j, load(bias, row, j))
-        add_product(y[start:stop], x[start:stop], panels)
+        product(y[start:stop], x[start:stop], packed, ADD)
         if activation != LINEAR:
             block = y[start:stop].reshape(1, -1)  # as one long row, it fills every lane
             for j in range(0, block.size, LANES):
@@ -70,10 +70,10 @@ def _backward(
     d_biases: ndarray,
     d_readouts: ndarray,
 ) -> None:
-    panels, n = pack(np.ascontiguousarray(weight.T)), y.shape[1]
+    packed, n = pack(np.ascontiguousarray(weight.T)), y.shape[1]
     d_weight, d_bias, d_readout = d_weights[part], d_biases[part], d_readouts[part]
     d_weight[:], d_bias[:], d_readout[:] = 0, 0, 0
-    d_block = np.empty((DEPTH, n), np.float32)
+    d_block = matrix(DEPTH, n)
     end = len(x) * (part + 1) // parts
     for start in range(len(x) * part // parts, end, DEPTH):
         stop = min(start + DEPTH, end)
@@ -93,9 +93,8 @@ def _backward(
                 store(d_block, t - start, j, g)
                 store(d_bias, row, j, load(d_bias, row, j) + g)
         d_z = d_block[: stop - start]
-        d_x[start:stop] = 0
-        add_product(d_x[start:stop], d_z, panels)
-        add_product(d_weight, x[start:stop].T, pack(d_z))
+        product(d_x[start:stop], d_z[:, :n], packed, SET)
+        product(d_weight, x[start:stop].T, d_z, ADD)
 
 
 class FusedDense(torch.autograd.Function):

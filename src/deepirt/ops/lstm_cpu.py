@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.ops.launch import array, count_parts, deal, empty, gather_parts, parallel
-from deepirt.ops.matmul import DEPTH, add_product, pack
+from deepirt.ops.matmul import ADD, DEPTH, pack, product
 from deepirt.ops.simd import LANES, kernel, load, sigmoid, store, tanh
 
 
@@ -51,7 +51,7 @@ def _forward(
     last: ndarray,
 ) -> None:
     students, rows = _schedule(offsets, part, parts)
-    size, panels, keep = len(weight), pack(weight), len(gates) > 0
+    size, packed, keep = len(weight), pack(weight), len(gates) > 0
     h, c = state[students, 0], state[students, 1]
     z_all = gates if keep else np.empty((len(students), 4 * size), np.float32)
     z = z_all.reshape(-1, size)  # a row for each gate
@@ -63,7 +63,7 @@ def _forward(
             _copy_row(z_all, at + b, inputs, answer[t])
             if keep:
                 _copy_row(cells, at + b, c, b)
-        add_product(z_all[at : at + active], h[:active], panels)
+        product(z_all[at : at + active], h[:active], packed, ADD)
         for b in range(active):
             r = 4 * (at + b)
             for j in range(0, size, LANES):
@@ -94,7 +94,7 @@ def _backward(
     d_state: ndarray,
 ) -> None:
     students, rows = _schedule(offsets, part, parts)
-    size, panels = cells.shape[1], pack(transposed)
+    size, packed = cells.shape[1], pack(transposed)
     d_input, d_weight = d_inputs[part], d_weights[part]
     d_input[:], d_weight[:] = 0, 0
     d_h, d_c = d_last[students, 0], d_last[students, 1]
@@ -120,10 +120,10 @@ def _backward(
             for j in range(0, 4 * size, LANES):
                 store(d_input, x, j, load(d_input, x, j) + load(d_gates, waiting + b, j))
             _copy_row(d_h, b, d_before, t), _copy_row(hidden, waiting + b, before, t)
-        add_product(d_h[:active], d_gates[waiting : waiting + active], panels)
+        product(d_h[:active], d_gates[waiting : waiting + active], packed, ADD)
         waiting += active
         if waiting >= DEPTH or time == 0:
-            add_product(d_weight, hidden[:waiting].T, pack(d_gates[:waiting]))
+            product(d_weight, hidden[:waiting].T, pack(d_gates[:waiting]), ADD)
             waiting = 0
     for b, s in enumerate(students):
         _copy_row(d_state[s], 0, d_h, b), _copy_row(d_state[s], 1, d_c, b)

@@ -1,47 +1,82 @@
 """A matrix product for use inside kernels, where BLAS would start threads of its own."""
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.core import cgutils
 
-from deepirt.ops.simd import LANES, get, kernel, load, put, store, vectors
+from deepirt.ops import simd
+from deepirt.ops.simd import LANES, kernel, load, matrix, store
 
-PANEL = 2 * LANES
-DEPTH = 128  # a panel this deep (16 KB) stays in the first-level cache
+SET, ADD = 0, 1
+DEPTH = 64  # a strip of B this deep stays in the first-level cache
+WIDEST = 4 if simd.AVX512 else 3  # vectors in a strip: four rows of them must fit in registers
 
 
 @kernel
 def pack(b: np.ndarray) -> np.ndarray:
-    """B [k, n] as aligned panels of PANEL columns, padded with zeros."""
-    k, n = b.shape
-    panels = vectors(-(-n // PANEL) * k * 2)
-    for j in range(0, n, PANEL):
-        first = j // PANEL * k * 2
-        for p in range(k):
-            put(panels, first + 2 * p, load(b, p, j))
-            put(panels, first + 2 * p + 1, load(b, p, j + LANES))
-    return panels
+    """B as `product` reads it fastest. An odd number of vectors a row uses every set of a cache."""
+    packed = matrix(len(b), (-(-b.shape[1] // LANES) | 1) * LANES)
+    for p in range(len(b)):
+        for j in range(0, packed.shape[1], LANES):
+            store(packed, p, j, load(b, p, j))
+    return packed
+
+
+def _emit_tile(
+    context: Any, builder: Any, kinds: Any, args: Any, rows: list[Any], columns: list[Any]
+) -> None:
+    """Keeps C's vectors at these rows and columns in registers, for B's rows from start to stop."""
+    c, a, b, _, _, start, stop, add = args
+    left, sums = context.make_array(kinds[1])(context, builder, a), []
+    for row in rows:
+        for n, column in enumerate(columns):
+            address, count = simd.locate(context, builder, kinds, c, row, column)
+            first = simd.read(builder, address, builder.mul(count, add))  # for SET, zeros
+            sums.append((row, n, address, count, cgutils.alloca_once_value(builder, first)))
+    with cgutils.for_range(builder, stop, start) as loop:
+        right = [simd.locate(context, builder, kinds[2:], b, loop.index, j)[0] for j in columns]
+        for row, n, _, _, summed in sums:
+            cell = cgutils.get_item_pointer(context, builder, kinds[1], left, [row, loop.index])
+            factors = simd.repeat(builder, builder.load(cell)), builder.load(right[n], align=4)
+            term = builder.fmul(*factors, flags=("contract",))
+            builder.store(builder.fadd(builder.load(summed), term, flags=("contract",)), summed)
+    for _, _, address, count, summed in sums:
+        simd.write(builder, address, count, builder.load(summed))
+
+
+@simd.operation(types.void)
+def _strip(context: Any, builder: Any, kinds: Any, *args: Any) -> Any:
+    """_strip(c, a, b, j, across, start, stop, add): `across` vectors of each row, from column j."""
+    _, a, _, j, across, *_ = args
+    m, whole = (
+        builder.extract_value(context.make_array(kinds[1])(context, builder, a).shape, 0),
+        j.type,
+    )
+    for width in range(1, WIDEST + 1):
+        height = 8 if width == 1 else 4  # eight sums or more hide the latency of a multiply-add
+        with (
+            builder.if_then(builder.icmp_signed("==", across, whole(width))),
+            cgutils.for_range_slice(builder, whole(0), m, whole(height)) as (i, _),
+        ):
+            # A short last tile repeats its first row, which stores the same sums more than once.
+            rows = [builder.add(i, whole(n)) for n in range(height)]
+            rows = [builder.select(builder.icmp_signed("<", row, m), row, i) for row in rows]
+            columns = [builder.add(j, whole(n * LANES)) for n in range(width)]
+            _emit_tile(context, builder, kinds, args, rows, columns)
+    return context.get_dummy_value()
 
 
 @kernel
-def add_product(c: np.ndarray, a: np.ndarray, panels: np.ndarray) -> None:
-    """C [m, n] += A [m, k] @ B, with B from `pack`. A may have any strides."""
-    m, k = a.shape
-    for j in range(0, c.shape[1], PANEL):
-        first, j2 = j // PANEL * k * 2, j + LANES
-        for start in range(0, k, DEPTH):
-            for i in range(0, m, 4):
-                # Eight accumulators hide the latency of a multiply-add. A short last tile
-                # repeats its last row, which stores the same sums more than once.
-                i0, i1 = np.uint64(i), np.uint64(min(i + 1, m - 1))
-                i2, i3 = np.uint64(min(i + 2, m - 1)), np.uint64(min(i + 3, m - 1))
-                l0, r0, l1, r1 = load(c, i0, j), load(c, i0, j2), load(c, i1, j), load(c, i1, j2)
-                l2, r2, l3, r3 = load(c, i2, j), load(c, i2, j2), load(c, i3, j), load(c, i3, j2)
-                for p in range(start, min(start + DEPTH, k)):
-                    left, right = get(panels, first + 2 * p), get(panels, first + 2 * p + 1)
-                    q = np.uint64(p)  # unsigned, so Numba emits no test for a negative index
-                    l0, r0 = l0 + a[i0, q] * left, r0 + a[i0, q] * right
-                    l1, r1 = l1 + a[i1, q] * left, r1 + a[i1, q] * right
-                    l2, r2 = l2 + a[i2, q] * left, r2 + a[i2, q] * right
-                    l3, r3 = l3 + a[i3, q] * left, r3 + a[i3, q] * right
-                store(c, i0, j, l0), store(c, i0, j2, r0), store(c, i1, j, l1)
-                store(c, i1, j2, r1), store(c, i2, j, l2), store(c, i2, j2, r2)
-                store(c, i3, j, l3), store(c, i3, j2, r3)
+def product(c: np.ndarray, a: np.ndarray, b: np.ndarray, mode: int) -> None:
+    """C [m, n] = A [m, k] @ B for SET, and += for ADD.
+
+    A may have any strides. B's rows are whole vectors, as from `pack` or `matrix`.
+    """
+    k, left, j = a.shape[1], -(-c.shape[1] // LANES), 0
+    for strips in range(-(-left // WIDEST), 0, -1):
+        across = left // strips  # even strips, since a single vector is the slowest
+        for start in range(0, max(k, 1), DEPTH):
+            _strip(c, a, b, j, across, start, min(start + DEPTH, k), np.int64(mode or start > 0))
+        j, left = j + across * LANES, left - across

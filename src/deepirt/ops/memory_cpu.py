@@ -14,7 +14,19 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.ops.launch import array, count_parts, empty, gather_parts, own_students, parallel
-from deepirt.ops.simd import LANES, get, kernel, load, matrix, put, splat, store, totals, vectors
+from deepirt.ops.simd import (
+    LANES,
+    among,
+    get,
+    kernel,
+    load,
+    matrix,
+    put,
+    splat,
+    store,
+    totals,
+    vectors,
+)
 
 SPAN = 4
 
@@ -96,9 +108,10 @@ def scan_student(
 @kernel
 def _step_back(m: Any, g: Any, w: float, given: Any, sums: Any, d_w: ndarray, at: int) -> Any:
     """From the memory before a step and the gradient of the one after, to this one's gradient."""
-    (e, a, d_read), (d_e, d_a) = given, sums
+    (e, a, d_read, j), (d_e, d_a) = given, sums
     through, written = d_read - g * e, g * w
-    put(d_w, at, get(d_w, at) + g * a + m * through)  # its lanes sum to the gradient of w
+    earlier = get(d_w, at) if j else splat(0)  # from the strips of columns before j
+    put(d_w, at, earlier + g * a + m * through)  # its lanes sum to the gradient of w
     return g + w * through, (d_e - written * m, d_a + written)
 
 
@@ -119,7 +132,7 @@ def scan_student_back(
     (slots, width), steps, zero = first.shape, len(question), splat(0)
     cells, groups = -(-width // LANES) * slots, -(-SPAN * slots // LANES)
     end = -(-steps // SPAN) * cells  # the last memory is not needed; its place holds the gradient
-    d_w, summed = vectors(groups * LANES), matrix(1, groups * LANES)
+    d_w, summed = vectors(groups * LANES), matrix(-(-steps // SPAN), groups * LANES)
     d_w[:] = 0
     _place_memory(memories, end, d_last)
     for t in range((steps - 1) // SPAN * SPAN, -1, -SPAN):
@@ -129,28 +142,26 @@ def scan_student_back(
             e, a, d_read = _load(erase, rows, j), _load(add, rows, j), _load(d_reads, times, j)
             s0 = s1 = s2 = s3 = zero, zero
             for i in range(slots):
-                (w0, w1, w2, w3), n = _attention(w, t, i), SPAN * i
+                w0, w1, w2, w3 = _attention(w, t, i)
                 m0, g = get(memories, at + cell + i), get(memories, end + cell + i)
                 m1 = m0 + w0 * (a[0] - e[0] * m0)
                 m2 = m1 + w1 * (a[1] - e[1] * m1)
                 m3 = m2 + w2 * (a[2] - e[2] * m2)
-                g, s3 = _step_back(m3, g, w3, (e[3], a[3], d_read[3]), s3, d_w, n + 3)
-                g, s2 = _step_back(m2, g, w2, (e[2], a[2], d_read[2]), s2, d_w, n + 2)
-                g, s1 = _step_back(m1, g, w1, (e[1], a[1], d_read[1]), s1, d_w, n + 1)
-                g, s0 = _step_back(m0, g, w0, (e[0], a[0], d_read[0]), s0, d_w, n)
+                g, s3 = _step_back(m3, g, w3, (e[3], a[3], d_read[3], j), s3, d_w, 3 * slots + i)
+                g, s2 = _step_back(m2, g, w2, (e[2], a[2], d_read[2], j), s2, d_w, 2 * slots + i)
+                g, s1 = _step_back(m1, g, w1, (e[1], a[1], d_read[1], j), s1, d_w, slots + i)
+                g, s0 = _step_back(m0, g, w0, (e[0], a[0], d_read[0], j), s0, d_w, i)
                 put(memories, end + cell + i, g)
             for x, (d_e, d_a) in (rows[0], s0), (rows[1], s1), (rows[2], s2), (rows[3], s3):
                 store(d_erase, x, j, load(d_erase, x, j) + d_e)
                 store(d_add, x, j, load(d_add, x, j) + d_a)
             cell += slots
         for n in range(0, groups * LANES, LANES):
-            store(summed, 0, n, totals(d_w, n))
-            for lane in range(LANES):
-                put(d_w, n + lane, zero)
-        for n in range(min(SPAN, steps - t)):
-            q = np.uint64(question[t + n])
-            for i in range(slots):
-                d_weight[q, np.uint64(i)] += summed[0, np.uint64(SPAN * i + n)]
+            store(summed, t // SPAN, n, totals(d_w, n))
+    for t, q in enumerate(question):
+        for i in range(0, slots, LANES):
+            own = among(i, slots) * load(summed, t // SPAN, t % SPAN * slots + i)
+            store(d_weight, q, i, load(d_weight, q, i) + own)
     take_memory(memories, end, d_first)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from deepirt.ops.matmul import add_product
+from deepirt.ops.matmul import ADD, product
 from deepirt.ops.memory_cpu import room_for, scan_student, take_memory
 from deepirt.ops.simd import LANES, kernel, load, splat, tanh, total
 
@@ -19,14 +19,14 @@ def write(memory: ndarray, weight: ndarray, gates: ndarray) -> None:
 
 @kernel
 def unit(
-    memory: ndarray, weight: ndarray, of_key: ndarray, panels: ndarray, readout: ndarray
+    memory: ndarray, weight: ndarray, of_key: ndarray, packed: ndarray, readout: ndarray
 ) -> float:
     """Equations 5 and 6, and the readout of the features."""
     read, features, summed = np.zeros((1, memory.shape[2]), np.float32), of_key.copy(), splat(0)
     for i in range(weight.size):
         for j in range(read.size):
             read[0, j] += weight[0, i] * memory[0, i, j]
-    add_product(features, read, panels)
+    product(features, read, packed, ADD)
     for j in range(0, features.size, LANES):
         summed += tanh(load(features, 0, j)) * load(readout, 0, j)
     return total(summed)

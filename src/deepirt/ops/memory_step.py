@@ -21,18 +21,18 @@ import numpy as np
 from numpy import ndarray
 
 from deepirt.ops.launch import parallel
-from deepirt.ops.matmul import DEPTH, add_product, pack
+from deepirt.ops.matmul import ADD, DEPTH, SET, pack, product
 from deepirt.ops.memory_cpu import room_for, scan_student, scan_student_back
 from deepirt.ops.simd import (
     AHEAD,
     LANES,
-    above,
+    among,
     exp,
     kernel,
-    lane_numbers,
     larger,
     largest,
     load,
+    log,
     matrix,
     prefetch,
     sigmoid,
@@ -52,41 +52,30 @@ def blocks(count: int, part: int, parts: int) -> list[tuple[int, int]]:
 
 
 @kernel
-def project(
-    table: ndarray, bags: Any, layer: ndarray, panels: ndarray, x: ndarray, y: ndarray
-) -> None:
-    tag, share, offsets = bags
+def project(table: ndarray, bags: Any, layer: ndarray, x: ndarray, y: ndarray) -> None:
+    (tag, share, offsets), width = bags, table.shape[1]
     for b in range(len(x)):
-        prefetch(table, tag[min(offsets[b] + AHEAD, len(tag) - 1)])
-        for j in range(0, table.shape[1], LANES):
-            embedded = splat(0)
-            for at in range(offsets[b], offsets[b + 1]):
-                embedded += share[at] * load(table, tag[at], j)
-            store(x, b, j, embedded)
+        for at in range(offsets[b], offsets[b + 1]):
+            prefetch(table, tag[min(at + AHEAD, len(tag) - 1)])
+            for j in range(0, width, LANES):
+                summed = load(x, b, j) if at > offsets[b] else splat(0)
+                store(x, b, j, summed + share[at] * load(table, tag[at], j))
         for j in range(0, y.shape[1], LANES):
-            store(y, b, j, load(layer, len(layer) - 1, j))
-    add_product(y, x[:, : table.shape[1]], panels)
+            store(y, b, j, load(layer, width, j))
+    product(y, x[:, :width], layer, ADD)
 
 
 @kernel
-def project_back(
-    x: ndarray, d_y: ndarray, transposed: ndarray, d_layer: ndarray, d_x: ndarray
-) -> None:
+def project_back(x: ndarray, d_y: ndarray, transposed: ndarray, d_layer: ndarray) -> None:
+    """Replaces x by its gradient, whose rows are then already in cache."""
     bias = len(d_layer) - 1
     for j in range(0, d_layer.shape[1], LANES):
         summed = load(d_layer, bias, j)
         for b in range(len(d_y)):
             summed += load(d_y, b, j)
         store(d_layer, bias, j, summed)
-    add_product(d_layer[:bias], x[:, :bias].T, pack(d_y))
-    d_x[:] = 0
-    add_product(d_x, d_y[:, : d_layer.shape[1]], transposed)
-
-
-@kernel
-def _among(j: int, slots: int) -> Any:
-    """1 in the lanes, from column j on, that hold attention."""
-    return above(splat(slots - j), lane_numbers())
+    product(d_layer[:bias], x[:, :bias].T, d_y, ADD)
+    product(x, d_y[:, : len(transposed)], transposed, SET)
 
 
 @kernel
@@ -94,17 +83,17 @@ def softmax(asked: ndarray, q: int, slots: int) -> None:
     """Equation 4, in place, over the first `slots` columns of a row."""
     top, summed = splat(-1e30), splat(0)
     for j in range(0, slots, LANES):
-        top = larger(top, load(asked, q, j) + (_among(j, slots) - 1) * 1e30)
+        top = larger(top, load(asked, q, j) + (among(j, slots) - 1) * 1e30)
     most = largest(top)
     for j in range(0, slots, LANES):
-        among, row = _among(j, slots), load(asked, q, j)
-        term = among * exp(row - most)
-        store(asked, q, j, term + (1 - among) * row)
+        mask, row = among(j, slots), load(asked, q, j)
+        term = mask * exp(row - most)
+        store(asked, q, j, term + (1 - mask) * row)
         summed += term
     scale = 1 / total(summed)
     for j in range(0, slots, LANES):
-        among = _among(j, slots)
-        store(asked, q, j, load(asked, q, j) * (among * scale + (1 - among)))
+        mask = among(j, slots)
+        store(asked, q, j, load(asked, q, j) * (mask * scale + (1 - mask)))
 
 
 @kernel
@@ -112,11 +101,11 @@ def softmax_back(asked: ndarray, d_asked: ndarray, slots: int) -> None:
     for q in range(len(asked)):
         summed = splat(0)
         for j in range(0, slots, LANES):
-            summed += _among(j, slots) * load(asked, q, j) * load(d_asked, q, j)
+            summed += among(j, slots) * load(asked, q, j) * load(d_asked, q, j)
         expected = total(summed)
         for j in range(0, slots, LANES):
-            among, w, d_w = _among(j, slots), load(asked, q, j), load(d_asked, q, j)
-            store(d_asked, q, j, among * w * (d_w - expected) + (1 - among) * d_w)
+            mask, w, d_w = among(j, slots), load(asked, q, j), load(d_asked, q, j)
+            store(d_asked, q, j, mask * w * (d_w - expected) + (1 - mask) * d_w)
 
 
 @kernel
@@ -161,20 +150,21 @@ def make_tables(
     gates: ndarray,
     slots: int,
 ) -> None:
-    panels = pack(key_layer[:-1])
+    layer = pack(key_layer)
     for start, stop in blocks(len(asked), part, parts):
         bags = key_tag, key_share, key_offsets[start:]
-        project(keys, bags, key_layer, panels, key_x[start:stop], asked[start:stop])
+        project(keys, bags, layer, key_x[start:stop], asked[start:stop])
         for q in range(start, stop):
             softmax(asked, q, slots)
-    panels, half = pack(value_layer[:-1]), gates.shape[1] // 2
+    layer, width, wide = pack(value_layer), values.shape[1], gates.shape[1] // 2
+    block = matrix(DEPTH, 2 * width)
     for start, stop in blocks(len(gates), part, parts):
         bags = value_tag, value_share, value_offsets[start:]
-        project(values, bags, value_layer, panels, value_x[start:stop], gates[start:stop])
-        for x in range(start, stop):
-            for j in range(0, half, LANES):
-                store(gates, x, j, sigmoid(load(gates, x, j)))  # equation 8
-                store(gates, x, half + j, tanh(load(gates, x, half + j)))  # equation 9
+        project(values, bags, layer, value_x[start:stop], block[: stop - start])
+        for n in range(stop - start):
+            for j in range(0, wide, LANES):
+                store(gates, start + n, j, sigmoid(load(block, n, j)))  # equation 8
+                store(gates, start + n, wide + j, tanh(load(block, n, width + j)))  # equation 9
 
 
 @parallel
@@ -204,14 +194,14 @@ def follow_students(
     The logit is scale × u − hardness × b, where u is the readout and b the difficulty, each through
     a tanh if its flag is 1. `form` holds scale, u's flag, hardness and b's flag.
     """
-    (slots, wide), (width, features) = first.shape, (len(head) - 2, head.shape[1])
+    (slots, width), wide, features = first.shape, gates.shape[1] // 2, head.shape[1]
     scale, squash, hardness, bound = form
     d_asked, d_gates = all_d_asked[part], all_d_gates[part]
     d_first, d_head = all_d_first[part], all_d_head[part]
     d_first[:], d_head[:], used_asked[part], used_gates[part] = 0, 0, False, False
     halves, d_halves = gates.reshape(-1, wide), d_gates.reshape(-1, wide)
     tables, d_tables = (asked, halves, halves[1:]), (d_asked, d_halves, d_halves[1:])
-    panels, transposed = pack(head[:width]), pack(np.ascontiguousarray(head[:width].T))
+    packed, transposed = pack(head[:width]), pack(np.ascontiguousarray(head[:width].T))
 
     longest = (offsets[1:] - offsets[:-1]).max()
     room, reads, f = (
@@ -231,7 +221,7 @@ def follow_students(
         for t in range(steps):
             for j in range(0, features, LANES):
                 store(f, t, j, load(asked, q[t], slots + 1 + j))
-        add_product(f[:steps], reads[:steps, :width], panels)
+        product(f[:steps], reads[:steps, :width], packed, ADD)
         for t in range(steps):
             unit = splat(0)
             for j in range(0, features, LANES):
@@ -240,18 +230,22 @@ def follow_students(
                 unit += feature * load(head, width, j)
             step[0, t], step[1, t] = total(unit) + head[-1, 0], asked[q[t], slots]
             step[2, t] = 2 * correct[offsets[s] + t] - 1
-        for t in range(0, steps, LANES):  # from here, step holds d_unit, d_difficulty, likelihood
+        losses_here = d_bias = splat(0)
+        for t in range(0, steps, LANES):  # from here, step holds d_unit and d_difficulty
             unit, beta, sign = load(step, 0, t), load(step, 1, t), load(step, 2, t)
             theta = tanh(unit) if squash else unit  # equation 12
             beta = tanh(beta) if bound else beta  # equation 13
             likelihood = sigmoid(sign * (scale * theta - hardness * beta))  # equation 14
-            d_logit = sign * (likelihood - 1) * mean
-            store(step, 0, t, d_logit * scale * (1 - squash * theta * theta))
+            real = among(t, steps)
+            d_logit = real * sign * (likelihood - 1) * mean
+            d_unit = d_logit * scale * (1 - squash * theta * theta)
+            losses_here -= real * log(likelihood)  # equation 15
+            d_bias += d_unit
+            store(step, 0, t, d_unit)
             store(step, 1, t, d_logit * hardness * (bound * beta * beta - 1))
-            store(step, 2, t, likelihood)
+        loss += total(losses_here)
+        d_head[-1, 0] += total(d_bias)
         for t in range(steps):
-            loss -= np.log(step[2, t])  # equation 15
-            d_head[-1, 0] += step[0, t]
             d_asked[q[t], slots] += step[1, t]
         for j in range(0, features, LANES):
             readout, d_readout, at = load(head, width, j), load(d_head, width, j), slots + 1 + j
@@ -262,9 +256,8 @@ def follow_students(
                 store(f, t, j, d_feature)
                 store(d_asked, q[t], at, load(d_asked, q[t], at) + d_feature)
             store(d_head, width, j, d_readout)
-        add_product(d_head[:width], reads[:steps, :width].T, pack(f[:steps]))
-        reads[:steps] = 0  # from here, their gradient
-        add_product(reads[:steps], f[:steps, :features], transposed)
+        product(d_head[:width], reads[:steps, :width].T, f, ADD)
+        product(reads[:steps], f[:steps, :features], transposed, SET)  # from here, their gradient
         scan_student_back(tables, first, q, x, reads, d_last, d_tables, d_own, room)
         for i in range(slots):
             for j in range(0, wide, LANES):
@@ -282,14 +275,12 @@ def tables_back(
     all_d_asked: ndarray,
     used_asked: ndarray,
     all_d_key_layer: ndarray,
-    d_key_x: ndarray,
     value_layer: ndarray,
     value_x: ndarray,
     gates: ndarray,
     all_d_gates: ndarray,
     used_gates: ndarray,
     all_d_value_layer: ndarray,
-    d_value_x: ndarray,
     slots: int,
 ) -> None:
     all_d_key_layer[part], all_d_value_layer[part] = 0, 0
@@ -298,17 +289,22 @@ def tables_back(
         own, d_asked = slice(start, stop), block[: stop - start]
         gather_rows(all_d_asked, used_asked, start, d_asked)
         softmax_back(asked[own], d_asked, slots)
-        project_back(key_x[own], d_asked, transposed, all_d_key_layer[part], d_key_x[own])
+        project_back(key_x[own], d_asked, transposed, all_d_key_layer[part])
     all_d_key_layer[part, -1, :slots] = 0  # attention has no bias
 
-    transposed, half = pack(np.ascontiguousarray(value_layer[:-1].T)), gates.shape[1] // 2
-    block = matrix(DEPTH, 2 * half)
+    transposed, wide = pack(np.ascontiguousarray(value_layer[:-1].T)), gates.shape[1] // 2
+    width, d_gates = len(value_layer) - 1, matrix(DEPTH, 2 * wide)
+    block = matrix(DEPTH, 2 * width)
+    block[:] = 0
     for start, stop in blocks(len(gates), part, parts):
-        own, d_gates = slice(start, stop), block[: stop - start]
-        gather_rows(all_d_gates, used_gates, start, d_gates)
+        own = slice(start, stop)
+        gather_rows(all_d_gates, used_gates, start, d_gates[: stop - start])
         for n in range(stop - start):
-            for j in range(0, 2 * half, LANES):
-                gate = load(gates, start + n, j)
-                slope = (1 - gate) * (gate if j < half else 1 + gate)
-                store(d_gates, n, j, load(d_gates, n, j) * slope)
-        project_back(value_x[own], d_gates, transposed, all_d_value_layer[part], d_value_x[own])
+            for j in range(0, wide, LANES):
+                erase = load(gates, start + n, j)
+                store(block, n, j, load(d_gates, n, j) * erase * (1 - erase))
+            for j in range(0, wide, LANES):  # over the padding of the erase vector's
+                add = load(gates, start + n, wide + j)
+                store(block, n, width + j, load(d_gates, n, wide + j) * (1 - add * add))
+        d_y = block[: stop - start]
+        project_back(value_x[own], d_y, transposed, all_d_value_layer[part])

@@ -16,7 +16,19 @@ from deepirt.ops.memory_step import (
     softmax,
     softmax_back,
 )
-from deepirt.ops.simd import LANES, kernel, load, matrix, sigmoid, splat, store, tanh, total
+from deepirt.ops.simd import (
+    AHEAD,
+    LANES,
+    kernel,
+    load,
+    matrix,
+    prefetch,
+    sigmoid,
+    splat,
+    store,
+    tanh,
+    total,
+)
 
 DIFFICULTY_SCALE = 3.0  # so that, at one learning rate, difficulties travel further than embeddings
 
@@ -36,11 +48,10 @@ def make_tables(
     readout: ndarray,
     slots: int,
 ) -> None:
-    panels, features, wide = pack(layer[:-1]), readout.shape[1], gates.shape[1] // 2
+    packed, features, wide = pack(layer), readout.shape[1], gates.shape[1] // 2
+    width = (layer.shape[1] - slots - 1 - features) // 2
     for start, stop in blocks(len(asked), part, parts):
-        project(
-            keys, (tag, share, offsets[start:]), layer, panels, x[start:stop], asked[start:stop]
-        )
+        project(keys, (tag, share, offsets[start:]), packed, x[start:stop], asked[start:stop])
         for q in range(start, stop):
             softmax(asked, q, slots)
             fresh = splat(0)  # what a new student's features read out
@@ -49,7 +60,7 @@ def make_tables(
             asked[q, slots] = DIFFICULTY_SCALE * x[q, 0] + total(fresh)
             for right in range(2):
                 for j in range(0, wide, LANES):
-                    gate = sigmoid(load(asked, q, slots + 1 + features + right * wide + j))
+                    gate = sigmoid(load(asked, q, slots + 1 + features + right * width + j))
                     store(gates, 2 * q + right, j, gate)
                     store(gates, 2 * q + right, wide + j, gate * (2 * right - 1))
 
@@ -64,7 +75,6 @@ def tables_back(
     all_d_asked: ndarray,
     used_asked: ndarray,
     all_d_layer: ndarray,
-    d_x: ndarray,
     gates: ndarray,
     all_d_gates: ndarray,
     used_gates: ndarray,
@@ -75,7 +85,7 @@ def tables_back(
     transposed = pack(np.ascontiguousarray(layer[:-1].T))
     features, wide, d_readout = readout.shape[1], gates.shape[1] // 2, all_d_head[part, -2:-1]
     d_asked, d_gates = matrix(DEPTH, asked.shape[1]), matrix(2 * DEPTH, 2 * wide)
-    all_d_layer[part] = 0
+    all_d_layer[part], width = 0, (layer.shape[1] - slots - 1 - features) // 2
     for start, stop in blocks(len(asked), part, parts):
         own, size = slice(start, stop), stop - start
         gather_rows(all_d_asked, used_asked, start, d_asked[:size])
@@ -90,35 +100,47 @@ def tables_back(
                 d_bias = pull * load(readout, 0, j) * (1 - fresh * fresh)
                 store(d_asked, n, at, load(d_asked, n, at) + d_bias)
             for right in range(2):
-                row, at = 2 * n + right, slots + 1 + features + right * wide
+                row, at = 2 * n + right, slots + 1 + features + right * width
                 for j in range(0, wide, LANES):
                     gate = load(gates, 2 * start + row, j)
                     d_gate = load(d_gates, row, j) + load(d_gates, row, wide + j) * (2 * right - 1)
                     store(d_asked, n, at + j, d_gate * gate * (1 - gate))
-        project_back(x[own], d_asked[:size], transposed, all_d_layer[part], d_x[own])
+        project_back(x[own], d_asked[:size], transposed, all_d_layer[part])
         for n, pull in enumerate(d_difficulty):
-            d_x[start + n, 0] += DIFFICULTY_SCALE * pull
+            x[start + n, 0] += DIFFICULTY_SCALE * pull
 
 
 @kernel
+def shares_of_prior(
+    question: ndarray, offsets: ndarray, place: ndarray, rows: ndarray, per_answer: ndarray
+) -> ndarray:
+    """How much of its prior each of a batch's distinct `rows` carries, for an average step."""
+    met = np.zeros(len(rows), np.float32)
+    for q, count in enumerate(np.bincount(question)):
+        for at in range(offsets[q], offsets[q + 1]):
+            met[place[at]] += count
+    return met * per_answer[rows] / np.float32(len(question))
+
+
+@parallel
 def shrink(
+    part: int,
+    parts: int,
     keys: ndarray,
-    prior: tuple[ndarray, ndarray, ndarray],
-    question: ndarray,
-    bags: tuple[ndarray, ndarray],
+    precisions: ndarray,
+    items: int,
+    shares: ndarray,
     rows: ndarray,
     d_rows: ndarray,
-) -> float:
-    """Adds the gradient of `Shrinkage` to that of the table's `rows`, and returns the penalty."""
-    (per_answer, kind, precisions), (tag, offsets), penalty = prior, bags, splat(0)
-    met, asked = np.zeros(len(keys), np.float32), np.bincount(question)
-    for q, count in enumerate(asked):
-        for at in range(offsets[q], offsets[q + 1]):
-            met[tag[at]] += count
-    for n, row in enumerate(rows):
-        weight = met[row] * per_answer[row] / len(question)
+    losses: ndarray,
+) -> None:
+    """Adds `Shrinkage` to the losses, and its gradient to that of the table's `rows`."""
+    penalty = splat(0)
+    for n in range(len(rows) * part // parts, len(rows) * (part + 1) // parts):
+        prefetch(keys, rows[min(n + AHEAD, len(rows) - 1)])
         for j in range(0, keys.shape[1], LANES):
-            pull = weight * load(precisions, kind[row], j) * load(keys, row, j)
+            key = load(keys, rows[n], j)
+            pull = shares[n] * load(precisions, np.int64(rows[n] > items), j) * key
             store(d_rows, n, j, load(d_rows, n, j) + pull)
-            penalty += pull * load(keys, row, j)
-    return total(penalty) / 2
+            penalty += pull * key
+    losses[part] += total(penalty) / 2

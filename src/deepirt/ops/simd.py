@@ -15,11 +15,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = config.CPU_FEATURES
-_AVX512 = "+avx512f" in (
+AVX512 = "+avx512f" in (
     binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
 )
 AHEAD = 8  # rows between asking for one and using it
-LANES = 16 if _AVX512 else 8
+LANES = 16 if AVX512 else 8
 
 # "contract" fuses multiply and add. Full fastmath would assume away the NaNs that stop a bad run.
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -42,7 +42,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
+def operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
     """Makes `emit(context, builder, argument types, *values)` a function that kernels can call."""
 
     def define(emit: Callable[..., Any]) -> Any:
@@ -57,7 +57,7 @@ def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-def _repeat(builder: Any, scalar: Any) -> Any:
+def repeat(builder: Any, scalar: Any) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
     first = builder.insert_element(empty, scalar, _INT(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, LANES), None))
@@ -69,7 +69,7 @@ def _call(builder: Any, name: str, returns: Any, *args: Any, **options: Any) -> 
     return builder.call(function, args, **options)
 
 
-def _locate(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any) -> Any:
+def locate(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any) -> Any:
     """The address of array[row, column], and how many floats are left in that row."""
     if kinds[0] != types.Array(types.float32, 2, "C"):
         raise TypeError(f"vectors live in C-ordered float32 matrices, not in {kinds[0]}")
@@ -81,20 +81,17 @@ def _locate(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column
 
 def _mask(builder: Any, count: Any) -> Any:
     lanes = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
-    return builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _INT)))
+    return builder.icmp_signed("<", lanes, repeat(builder, builder.trunc(count, _INT)))
 
 
 def _is_whole(builder: Any, count: Any) -> Any:
     # Masks are free with AVX-512 and slow elsewhere, where only a row's last vector pays for one.
-    if _AVX512:
+    if AVX512:
         return cgutils.false_bit
     return builder.icmp_signed(">=", count, count.type(LANES))
 
 
-@_operation(Vector)
-def load(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
-    """load(matrix, row, column): the next LANES floats, with zeros past the row's end."""
-    address, count = _locate(context, builder, kinds, *place)
+def read(builder: Any, address: Any, count: Any) -> Any:
     result = cgutils.alloca_once(builder, _VECTOR)
     with builder.if_else(_is_whole(builder, count)) as (whole, partial):
         with whole:
@@ -105,30 +102,40 @@ def load(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
     return builder.load(result)
 
 
-@_operation(types.void)
-def store(context: Any, builder: Any, kinds: Any, *args: Any) -> Any:
-    """store(matrix, row, column, vector), stopping at the row's end."""
-    address, count = _locate(context, builder, kinds, *args[:3])
+def write(builder: Any, address: Any, count: Any, vector: Any) -> None:
     with builder.if_else(_is_whole(builder, count)) as (whole, partial):
         with whole:
-            builder.store(args[3], address, align=4)
+            builder.store(vector, address, align=4)
         with partial:
-            masked = args[3], address, _INT(4), _mask(builder, count)
+            masked = vector, address, _INT(4), _mask(builder, count)
             _call(builder, f"masked.store.v{LANES}f32.p0", ir.VoidType(), *masked)
+
+
+@operation(Vector)
+def load(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
+    """load(matrix, row, column): the next LANES floats, with zeros past the row's end."""
+    return read(builder, *locate(context, builder, kinds, *place))
+
+
+@operation(types.void)
+def store(context: Any, builder: Any, kinds: Any, *args: Any) -> Any:
+    """store(matrix, row, column, vector), stopping at the row's end."""
+    address, count = locate(context, builder, kinds, *args[:3])
+    write(builder, address, count, args[3])
     return context.get_dummy_value()
 
 
-@_operation(types.void)
+@operation(types.void)
 def _prefetch(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
-    address = builder.bitcast(_locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
+    address = builder.bitcast(locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
     _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
     return context.get_dummy_value()
 
 
-@_operation(types.void)
+@operation(types.void)
 def claim(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
     """claim(matrix, row, column): takes a line from other cores' caches, ahead of writing it."""
-    address = builder.bitcast(_locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
+    address = builder.bitcast(locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
     _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(1), _INT(3), _INT(1))
     return context.get_dummy_value()
 
@@ -138,69 +145,69 @@ def _slot(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index])
 
 
-@_operation(Vector)
+@operation(Vector)
 def get(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     """get(scratch, index): one vector of an array made by `vectors`."""
     return builder.load(_slot(context, builder, kinds, array, index), align=4)
 
 
-@_operation(types.void)
+@operation(types.void)
 def put(context: Any, builder: Any, kinds: Any, array: Any, index: Any, value: Any) -> Any:
     """put(scratch, index, vector)."""
     builder.store(value, _slot(context, builder, kinds, array, index), align=4)
     return context.get_dummy_value()
 
 
-@_operation(Vector)
+@operation(Vector)
 def splat(context: Any, builder: Any, kinds: Any, number: Any) -> Any:
     """One number in every lane."""
-    return _repeat(builder, context.cast(builder, number, kinds[0], types.float32))
+    return repeat(builder, context.cast(builder, number, kinds[0], types.float32))
 
 
-@_operation(types.float32)
+@operation(types.float32)
 def total(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
     """The sum of a vector's lanes."""
     name, zero = f"vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
     return _call(builder, name, zero.type, zero, vector, fastmath=("reassoc",))
 
 
-@_operation(types.float32)
+@operation(types.float32)
 def largest(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
     name = f"vector.reduce.fmax.v{LANES}f32"
     return _call(builder, name, ir.FloatType(), vector, fastmath=("nnan",))
 
 
-@_operation(Vector)
+@operation(Vector)
 def lane_numbers(context: Any, builder: Any, kinds: Any) -> Any:
     return _VECTOR(list(map(float, range(LANES))))
 
 
-@_operation(Vector)
+@operation(Vector)
 def fold(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
     """The sums of neighbouring lanes: those of `left`, then those of `right`."""
     places = (ir.VectorType(_INT, LANES)(list(range(odd, 2 * LANES, 2))) for odd in range(2))
     return builder.fadd(*(builder.shuffle_vector(left, right, place) for place in places))
 
 
-@_operation(Vector)
+@operation(Vector)
 def root(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
     return _call(builder, f"sqrt.v{LANES}f32", _VECTOR, vector)
 
 
-@_operation(Vector)
+@operation(Vector)
 def _clip(context: Any, builder: Any, kinds: Any, x: Any, low: Any, high: Any) -> Any:
     x = builder.select(builder.fcmp_ordered("<", x, low), low, x)  # NaN passes through both
     return builder.select(builder.fcmp_ordered(">", x, high), high, x)
 
 
-@_operation(Vector)
+@operation(Vector)
 def _two_to(context: Any, builder: Any, kinds: Any, shifted: Any) -> Any:
     """2 ** n, where n + 127 stands in the low bits of each lane."""
     whole = ir.VectorType(_INT, LANES)
     return builder.bitcast(builder.shl(builder.bitcast(shifted, whole), whole(23)), _VECTOR)
 
 
-@_operation(Vector)
+@operation(Vector)
 def _exponent(context: Any, builder: Any, kinds: Any, x: Any) -> Any:
     """floor(log2(x)), for a positive x."""
     whole = ir.VectorType(_INT, LANES)
@@ -208,19 +215,19 @@ def _exponent(context: Any, builder: Any, kinds: Any, x: Any) -> Any:
     return builder.sitofp(builder.sub(biased, whole(127)), _VECTOR)
 
 
-@_operation(Vector)
+@operation(Vector)
 def above(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
     """1 in the lanes where left > right, and 0 in the others."""
     return builder.uitofp(builder.fcmp_ordered(">", left, right), _VECTOR)
 
 
 def _arithmetic(symbol: Any, instruction: str) -> None:
-    @_operation(Vector)
+    @operation(Vector)
     def apply(context: Any, builder: Any, kinds: Any, *operands: Any) -> Any:
         left, right = (
             value
             if kind == Vector
-            else _repeat(builder, context.cast(builder, value, kind, types.float32))
+            else repeat(builder, context.cast(builder, value, kind, types.float32))
             for value, kind in zip(operands, kinds, strict=True)
         )
         return getattr(builder, instruction)(left, right, flags=("contract",))
@@ -264,6 +271,12 @@ def prefetch(table: np.ndarray, row: int) -> None:
     """Asks for a row ahead of its use: in a large table, each is a miss of every cache."""
     for j in range(0, table.shape[1] + 15, 16):
         _prefetch(table, row, j)
+
+
+@kernel
+def among(j: int, count: int) -> Any:
+    """1 in the lanes, from column j on, that are among a row's first `count` columns."""
+    return above(splat(count - j), lane_numbers())
 
 
 @kernel

@@ -9,7 +9,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
-from deepirt.errors import check_number
+from deepirt.errors import DeepIRTError, check_number
 from deepirt.ops import adam
 from deepirt.ops.launch import array, count_parts, is_fusable
 from deepirt.training.adam_gpu import GpuAdam
@@ -71,6 +71,11 @@ class Adam(torch.optim.Optimizer):
 
     def _view(self, weight: Tensor) -> list[ndarray]:
         moments = self.state[weight].setdefault("moments", torch.zeros(2, *weight.shape))
+        if moments.shape[1:] != weight.shape:  # the kernel would write out of bounds
+            raise DeepIRTError(
+                "The run's checkpoint is from another version of deepirt. Finish the run with that "
+                "version, or delete its .ckpt files to train from the start."
+            )
         rows = len(weight) if weight.dim() > 1 else 1
         views = [x.numpy().reshape(rows, -1) for x in (weight.detach(), *moments)]
         return self._views.setdefault(weight, [*views, np.arange(rows)])

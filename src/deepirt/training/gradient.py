@@ -159,7 +159,7 @@ def _load_kernels(module: TracingModule, data: AnswersModule) -> None:
     """Compiling or loading them is start-up, like an import, and no part of the first epoch."""
     still: Any = make_adam((module.fused or module.model).parameters(), lr=0)
     module.configure_optimizers()
-    still.descend(module.gradients(data.windows[:32], still)[1])
+    still.descend(next(module.gradients([data.windows[:32]], still))[1])
     still.zero_grad()
     with torch.no_grad():
         module.model(data.task.data.batch(data.windows[:32]))

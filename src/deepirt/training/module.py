@@ -8,6 +8,7 @@ import math
 import pkgutil
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -108,8 +109,7 @@ class TracingModule(pl.LightningModule):
         optimizer: Any = self.trainer.optimizers[0]
         if self.fused:
             self.fused.load()
-        for part in batch:
-            loss, gradients = self.gradients(part, optimizer)
+        for loss, gradients in self.gradients(batch, optimizer):
             optimizer.descend(gradients)
             self._count(loss)
         if self.fused:
@@ -128,13 +128,16 @@ class TracingModule(pl.LightningModule):
     def on_validation_end(self) -> None:
         self.average.swap(self.record)
 
-    def gradients(self, part: Part, optimizer: Adam) -> tuple[Any, Any]:
+    def gradients(self, parts: list[Part], optimizer: Adam) -> Iterator[tuple[Any, Any]]:
+        """Each batch's loss and gradients, at the weights as they are when it is asked for."""
         if self.fused:
-            return self.fused.gradients(self.task.data, part)
-        optimizer.zero_grad()
-        loss = self.model.loss(self.task.data.batch(part))
-        loss.backward()
-        return loss.item(), optimizer.gradients()
+            yield from map(self.fused.gradients, self.fused.batches(self.task.data, parts))
+            return
+        for part in parts:
+            optimizer.zero_grad()
+            loss = self.model.loss(self.task.data.batch(part))
+            loss.backward()
+            yield loss.item(), optimizer.gradients()
 
     def _count(self, loss: Any) -> None:
         self.loss_sum, self.steps = self.loss_sum + loss, self.steps + 1
