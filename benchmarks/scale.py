@@ -1,6 +1,7 @@
 """Large logs: python benchmarks/scale.py
 
 Each log is a CSV of simulated students, read, trained for one epoch and scored by `deepirt train`.
+Then two CPU processes train on 2 million simulated answers with ever more items, on a thread each.
 """
 
 import json
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
@@ -48,6 +50,23 @@ def long_logs(folder: Path) -> None:
         )
 
 
+def two_ranks(folder: Path) -> None:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    same = ["trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=2", "threads=1"]
+    same += ["data.students=10000", "data.answers=200", "data.tag=item", "trainer.max_epochs=3"]
+    header("an epoch on two ranks, s", "100 items", "50,000", "ratio", "500,000", "against 50,000")
+    for model in "deep_irt", "monotone_irt":
+        times = []
+        for items in 100, 50_000, 500_000:
+            run = folder / f"{model}-{items}"
+            own = f"model={model}", f"data.items={items}", f"hydra.run.dir={run}"
+            command(sys.executable, "-m", "deepirt", "train", *same, *own)
+            times.append(float(pd.read_csv(run / "history.csv")["seconds"].median()))
+        few, many, most = times
+        row(model, few, many, many / few, most, most / many)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         long_logs(Path(scratch))
+        two_ranks(Path(scratch))

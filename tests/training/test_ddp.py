@@ -54,6 +54,17 @@ def test_two_processes_score_as_one_does(students, model):
     assert len(list(Path("run/wandb").glob("offline-run-*"))) == 1
 
 
+def test_ranks_exchange_only_the_rows_they_use_and_train_as_one_process_does():
+    for ranks in 1, 2:
+        run(sys.executable, Path(__file__).with_name("long_tables.py"), ranks, timeout=600)
+    alone, first, second = (torch.load(f"{name}.pt") for name in ("0-of-1", "0-of-2", "1-of-2"))
+    for case, (weights, most_rows) in first.items():
+        torch.testing.assert_close(weights, second[case][0], rtol=0, atol=0, msg=case)
+        torch.testing.assert_close(weights, alone[case][0], rtol=0, atol=1e-5, msg=case)
+        assert (most_rows > 0) == (case != "another optimizer")
+    assert first["single tags"][1] <= 4 * 12  # a rank's answers in a batch
+
+
 def test_ranks_share_each_batch_evenly():
     settings = config.compose(["data=simulated_bkt", "data.window=70", "data.batch_size=8"])
     log, parts, model = job.check(settings)
@@ -69,8 +80,10 @@ def test_ranks_share_each_batch_evenly():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the worker through /proc")
-def test_a_killed_worker_ends_the_run_and_leaves_the_checkpoint():
+@pytest.mark.parametrize("items", [50, 20_000])
+def test_a_killed_worker_ends_the_run_and_leaves_the_checkpoint(items):
     command = [*TRAIN, *DDP, "logger=csv", "patience=1000", "trainer.max_epochs=1000"]
+    command += [f"data.items={items}", "data.answers=50", "data.tag=item"]
     process, deadline = (
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True),
         time.monotonic() + 300,

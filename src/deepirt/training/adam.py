@@ -9,6 +9,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
+from deepirt.data.batches import distinct
 from deepirt.errors import DeepIRTError, check_number
 from deepirt.ops import adam
 from deepirt.ops.launch import array, count_parts, is_fusable
@@ -29,6 +30,7 @@ class Adam(torch.optim.Optimizer):
         super().__init__(parameters, options | {"step": 0})
         self.max_norm = math.inf
         self._views: dict[Tensor, list[ndarray]] = {}
+        self._places = np.empty(0, np.int32)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for weight in self.param_groups[0]["params"]:
@@ -41,14 +43,22 @@ class Adam(torch.optim.Optimizer):
 
     def gradients(self) -> list[tuple[Tensor, ndarray, ndarray | None]]:
         """What autograd left, as `descend` takes it."""
-        found = []
+        found: list[tuple[Tensor, ndarray, ndarray | None]] = []
         for weight in self.param_groups[0]["params"]:
             if weight.grad is not None and weight.grad.is_sparse:
-                rows = weight.grad.coalesce()
-                found.append((weight, array(rows.values()), array(rows.indices())[0]))
+                found.append((weight, *self._by_row(weight.grad)))
             elif weight.grad is not None:
                 found.append((weight, array(weight.grad), None))
         return found
+
+    def _by_row(self, gradient: Tensor) -> tuple[ndarray, ndarray]:
+        """As `coalesce`, without sorting, and without a copy where no row is repeated."""
+        if len(self._places) < len(gradient):
+            self._places = np.full(len(gradient), -1, np.int32)
+        place = array(gradient._indices())[0].copy()
+        rows, values = distinct(place, self._places), array(gradient._values())
+        singles = np.ones(len(place), np.float32), np.arange(len(place) + 1)
+        return adam.sum_by_tag(values, *singles, place, len(rows)), rows
 
     def descend(self, gradients: Sequence[tuple[Tensor, ndarray, ndarray | None]]) -> None:
         """Takes each weight with its gradient, and the rows that this is for unless it is whole."""

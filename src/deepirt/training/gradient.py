@@ -124,7 +124,7 @@ def fit(model: Model, task: Task) -> Outcome:
         runs_on = _takes_runs(trainer, model, task.config)
         if runs_on:
             trainer.gradient_clip_val = None  # the optimizer clips
-    module = TracingModule(model, task, trainer.world_size == 1, runs_on)
+    module = TracingModule(model, task, runs_on)
     data = AnswersModule(task, model, trainer.world_size, bool(runs_on))
     checkpoint = task.folder / f"{task.phase}.ckpt" if task.folder else None
     if checkpoint and checkpoint.exists():

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor
 from tqdm import tqdm
 
@@ -21,10 +22,10 @@ from deepirt.data.batches import Batch
 from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.models.contract import Model
-from deepirt.models.layers import TagEmbedding
-from deepirt.training.adam import Adam, is_lazy
+from deepirt.training.adam import Adam
 from deepirt.training.adam_gpu import GpuAdam
 from deepirt.training.average import Average
+from deepirt.training.exchange import Exchange, long_tables
 from deepirt.training.metrics import Validation
 from deepirt.training.replay import Replay
 from deepirt.training.task import Task
@@ -33,27 +34,40 @@ BAR = "{desc}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} batches [{elapsed}
 
 
 class TracingModule(pl.LightningModule):
-    def __init__(self, model: Model, task: Task, alone: bool, runs_on: str | None) -> None:
+    def __init__(self, model: Model, task: Task, runs_on: str | None) -> None:
         """`runs_on` is the kind of device that takes runs of batches, if any does."""
         super().__init__()
-        self.model, self.task, self.alone = model.train(), task, alone
+        self.model, self.task = model.train(), task
         self.automatic_optimization = not runs_on
         self.fused = model.fused() if runs_on == "cpu" else None
         self.replay: Replay | None = None
+        self.exchange: Exchange | None = None
+        self.by_rows = True  # whether the strategy takes a gradient for some of a table's rows
         self.validation = Validation(int((task.val.stop - task.val.start).sum()) if task.val else 0)
         self.record: dict[str, Any] = {"history": [], "best_epoch": 0, "best": {}, "done": False}
         self.average = Average(model, task.config["average"])
 
+    def setup(self, stage: str) -> None:
+        if type(self.trainer.strategy) is DDPStrategy and Exchange.suits(self.model):
+            self.exchange = Exchange(self)
+        self.by_rows = self.trainer.world_size == 1 or self.exchange is not None
+
+    def teardown(self, stage: str) -> None:
+        if self.exchange:
+            torch.distributed.destroy_process_group(self.exchange.hosts)
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = make_optimizer(self.fused or self.model, **self.task.config["optimizer"])
-        lazy = False
         if isinstance(optimizer, Adam | GpuAdam):
             optimizer.max_norm = self.task.config["trainer"]["gradient_clip_val"] or math.inf
-            lazy = self.alone  # ranks exchange dense gradients
-        for table in self.model.modules():
-            if isinstance(table, TagEmbedding):
-                table.sparse = lazy and is_lazy(table.weight)
+        for table in long_tables(self.model):
+            table.sparse = self.by_rows and isinstance(optimizer, Adam | GpuAdam)
         return optimizer
+
+    def on_after_backward(self) -> None:
+        wrapper: Any = self.trainer.strategy.model
+        if self.exchange and wrapper.require_backward_grad_sync:  # not while gradients accumulate
+            self.exchange.average()
 
     def configure_gradient_clipping(
         self,
@@ -86,6 +100,8 @@ class TracingModule(pl.LightningModule):
         self.bar.n, self.bar.total = 0, self.trainer.datamodule.count  # type: ignore[attr-defined]
         self.bar.last_print_n = 0
         self.started = time.perf_counter()
+        if self.exchange:
+            self.exchange.share_weights()
 
     def on_train_start(self) -> None:
         shown = self.task.config["trainer"]["enable_progress_bar"] and self.trainer.is_global_zero
