@@ -77,6 +77,8 @@ def run(arguments: list[str]) -> None:
             _dispatch(arguments)
     except DeepIRTError as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory. Allow the job more, or use a smaller model or batch.")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

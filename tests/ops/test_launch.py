@@ -2,9 +2,11 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import support
+from deepirt.ops.launch import parallel
 
 SCAN = """
 import torch
@@ -19,6 +21,33 @@ print("threads", torch.get_num_threads())
 
 def run(*args, **env):
     return support.run(sys.executable, *args, env=os.environ | env)
+
+
+@parallel
+def scale(part, parts, values, factor, out):
+    for i in range(part, len(values), parts):
+        out[i] = values[i] * factor
+
+
+@pytest.mark.parametrize("parts", [1, 2, 5])
+def test_each_call_runs_the_code_for_its_own_types(parts):
+    whole = np.arange(14)
+    calls = [(whole, 3), (whole, 0.5), (whole.astype(np.float32), 3), (whole[::2], 3), (whole, 2)]
+    for values, factor in calls:
+        out = np.full(len(values), np.nan)
+        scale(parts, values, factor, out)
+        np.testing.assert_array_equal(out, values * factor)
+
+
+@parallel
+def allocate(part, parts, sizes):
+    sizes[part] = np.ones(sizes[part]).sum()
+
+
+@pytest.mark.parametrize("sizes", [[2**58], [2**58, 1], [1, 2**58]])
+def test_a_part_without_memory_is_an_error_on_any_thread(sizes):
+    with pytest.raises(MemoryError):
+        allocate(len(sizes), np.array(sizes))
 
 
 def test_compiled_code_is_cached_and_torch_keeps_its_threads():

@@ -182,6 +182,12 @@ def test_a_full_disk_ends_the_run_and_leaves_the_last_checkpoint(cli, refused, m
     assert "5 epochs" in cli(*settings)
 
 
+def test_a_kernel_without_memory_ends_the_run_with_a_message(refused, monkeypatch):
+    monkeypatch.setattr("deepirt.ops.memory_step.follow_students", lambda *_: bytearray(2**60))
+    assert "out of memory" in refused(*SMOKE, "hydra.run.dir=run")
+    assert not Path("run/metrics.json").exists()
+
+
 def test_a_checkpoint_with_another_layout_is_refused_and_kept(cli, refused, monkeypatch):
     settings = [*SMOKE, "trainer.max_epochs=5", "hydra.run.dir=run"]
 

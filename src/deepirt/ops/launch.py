@@ -11,10 +11,11 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numba import prange
+from numba import prange, types
+from numba._dispatcher import compute_fingerprint
 from torch import Tensor
 
-from deepirt.ops.simd import kernel
+from deepirt.ops.simd import kernel, operation
 
 MAX_PARTS = 16  # each part sums gradients in buffers of its own, so more would cost more than gain
 WORK_PER_PART = 200_000  # multiply-adds that repay waking a thread
@@ -24,7 +25,6 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 _pool = threading.Lock()
 if hasattr(os, "register_at_fork"):  # GNU OpenMP does not survive a fork, so a child works alone
     os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
-_part: Any = None  # stands for a kernel in `_each_part`
 
 
 def is_fusable(tensor: Tensor) -> bool:
@@ -82,9 +82,22 @@ def own_students(offsets: np.ndarray, part: int, parts: int) -> np.ndarray:
     return dealt[bounds[part] : bounds[part + 1]]
 
 
-def _each_part(parts: int, *args: Any) -> None:
+@operation(types.boolean)
+def _fails(context: Any, builder: Any, kinds: Any, address: Any, *args: Any) -> Any:
+    """_fails(address, ...): runs the kernel compiled for these types, and says if it raised."""
+    convention = context.call_conv
+    kind = convention.get_function_type(types.void, kinds[1:])
+    callee = builder.inttoptr(address, kind.as_pointer())
+    return convention.call_function(builder, callee, types.void, kinds[1:], args)[0].is_error
+
+
+def _each_part(address: int, parts: int, *args: Any) -> int:
+    """Counts the parts that raised, since Numba drops the exceptions of worker threads."""
+    failed = 0
     for part in prange(parts):
-        _part(np.int64(part), parts, *args)
+        # By address: a kernel called by name is compiled anew in each layer of a parallel loop.
+        failed += _fails(address, np.int64(part), parts, *args)
+    return failed
 
 
 @cache
@@ -101,18 +114,27 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     One part never starts a thread pool, which keeps forked workers and live students safe.
     """
     one = kernel(function)
-    # Numba cannot cache a closure over a kernel, so the loop is bound to it as a global and filed
-    # under the kernel's own name and source file.
-    code = _each_part.__code__.replace(co_filename=function.__code__.co_filename)
-    loop = FunctionType(code, {**globals(), "_part": one})
-    loop.__qualname__ = f"{function.__name__}_each_part"
+    # A copy of the loop has a cache file of its own, which other kernels' processes do not write.
+    loop = FunctionType(_each_part.__code__, globals())
+    loop.__qualname__ = f"{function.__module__}.{function.__name__}"
     each = numba.njit(parallel=True, nogil=True, cache=True)(loop)
+    addresses: dict[bytes, int] = {}
+
+    def address(*args: Any) -> int:
+        key = compute_fingerprint(args)  # Numba's own key for types, far quicker than `typeof`
+        if key not in addresses:
+            kinds = tuple(map(numba.typeof, args))
+            one.compile(kinds)
+            code = one.overloads[kinds]
+            addresses[key] = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+        return addresses[key]
 
     def run(parts: int, *args: Any) -> None:
         if parts > 1 and _pool.acquire(blocking=False):  # not every layer takes two callers
             try:
                 numba.set_num_threads(min(_most_threads(), torch.get_num_threads()))
-                each(parts, *args)
+                if each(address(0, parts, *args), parts, *args):
+                    raise MemoryError("a kernel could not allocate its scratch")
             finally:
                 _pool.release()
         else:
