@@ -1,3 +1,4 @@
+import ast
 import os
 import sys
 from pathlib import Path
@@ -48,6 +49,21 @@ def allocate(part, parts, sizes):
 def test_a_part_without_memory_is_an_error_on_any_thread(sizes):
     with pytest.raises(MemoryError):
         allocate(len(sizes), np.array(sizes))
+
+
+def test_no_kernel_takes_a_whole_power():
+    """Numba's is compiled with its first caller's flags, so a seed's result would follow the order
+    in which kernels were compiled."""
+    powers = [
+        f"{path.name}:{node.lineno}"
+        for path in (support.ROOT / "src").rglob("*.py")
+        for function in ast.walk(ast.parse(path.read_bytes()))
+        if {"kernel", "parallel"} & set(map(ast.unparse, getattr(function, "decorator_list", ())))
+        for node in ast.walk(function)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow)
+        if "." not in ast.unparse(node.right)
+    ]
+    assert not powers
 
 
 def test_compiled_code_is_cached_and_torch_keeps_its_threads():

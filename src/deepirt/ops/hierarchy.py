@@ -57,7 +57,7 @@ def mixture(hyper: ndarray) -> tuple[float, ndarray]:
 def upper_odds(init: Any, learn: Any, hyper: ndarray) -> Any:
     """The log odds that a student with these parts is in the upper group."""
     share, gap = mixture(hyper)
-    return hyper[5] + init * gap[0] + learn * gap[1] + (share - 0.5) * (gap[0] ** 2 + gap[1] ** 2)
+    return hyper[5] + init * gap[0] + learn * gap[1] + (share - 0.5) * np.square(gap).sum()
 
 
 @kernel
@@ -73,16 +73,16 @@ def _mixed_students(parts: ndarray, hyper: ndarray, d_parts: ndarray, d_hyper: n
         for p in range(2):
             from_lower = parts[s, p] + share * gap[p]
             residual = from_lower - upper * gap[p]
-            value -= 0.5 * from_lower**2
+            value -= 0.5 * np.square(from_lower)
             d_parts[s, p] -= residual
             d_share -= residual * gap[p]
             d_gap[p] += upper * (from_lower - gap[p]) - share * residual
     rise = np.exp(hyper[6])
     d_hyper[5] += d_share * share * (1 - share) + 4 * (1 - 2 * share)
-    d_hyper[6] += (d_gap[0] + d_gap[1]) * rise + 1 - rise**2 / 4
+    d_hyper[6] += (d_gap[0] + d_gap[1]) * rise + 1 - np.square(rise) / 4
     d_hyper[7] += d_gap[0] - d_gap[1] - hyper[7]
     value += len(parts) * np.log1p(-share) + 4 * np.log(share * (1 - share))
-    return value + hyper[6] - rise**2 / 8 - hyper[7] ** 2 / 2
+    return value + hyper[6] - np.square(rise) / 8 - np.square(hyper[7]) / 2
 
 
 @kernel
@@ -111,7 +111,7 @@ def log_posterior(
         value += hyper[at] - np.exp(2 * hyper[at]) / 8
         d_hyper[at] += 1 - np.exp(2 * hyper[at]) / 4
     for at, variance in (2, 4.0), (4, 0.25):
-        value -= hyper[at] ** 2 / (2 * variance)
+        value -= np.square(hyper[at]) / (2 * variance)
         d_hyper[at] -= hyper[at] / variance
     if used == HYPER:
         value += _mixed_students(parts, hyper, d_parts, d_hyper)
