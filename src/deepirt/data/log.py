@@ -16,10 +16,19 @@ from numpy import ndarray
 from deepirt.data.threads import each
 from deepirt.errors import DeepIRTError
 
+_CHECKSUM_BLOCK = 4_000_000  # answers hashed at a time, to bound the memory
+
 
 class Question(NamedTuple):
     item: str  # "" where the log names none
     skills: tuple[str, ...]  # sorted
+
+
+class ItemVectors(NamedTuple):
+    """One vector for each item that has one, such as an embedding of its text."""
+
+    items: list[str]
+    values: ndarray  # [items, width] float32
 
 
 @dataclass
@@ -34,6 +43,8 @@ class Report:
     merged: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     anonymous: bool = False  # the source names no students, so they were numbered
+    ordered_by: str = ""  # what put each student's answers in order, in words
+    unused: list[str] = field(default_factory=list)  # the source's other columns
 
 
 @dataclass(frozen=True)
@@ -52,8 +63,11 @@ class Log:
     caveat: str = ""  # to be shown wherever this log's scores appear
     skill_names: dict[str, str] = field(default_factory=dict)  # where skills are bare ids
     publisher_difficulty: dict[str, float] = field(default_factory=dict)  # by item
+    item_vectors: dict[str, ItemVectors] = field(default_factory=dict)  # by the vector's name
+    own_clocks: bool = False  # times count from each student's own start
 
-    ATTRS: ClassVar = ("caveat", "skill_names", "publisher_difficulty")  # kept in a frame's attrs
+    # Kept in a frame's attrs.
+    ATTRS: ClassVar = ("caveat", "skill_names", "publisher_difficulty", "own_clocks")
 
     def __len__(self) -> int:
         return len(self.correct)
@@ -68,10 +82,10 @@ class Log:
         """Identifies the answers, however their file was spelled or its students ordered."""
         order = sorted(range(len(self.questions)), key=self.questions.__getitem__)
         rank = np.argsort(order).astype(np.int32)
-        names = sorted(self.students), [self.questions[q] for q in order]
+        names = [sorted(self.students), [self.questions[q] for q in order]]
         digest = hashlib.sha256(json.dumps(names).encode())
         digest.update(np.diff(self.offsets)[self.by_id].tobytes())
-        for group in np.array_split(self.by_id, len(self) // 4_000_000 + 1):
+        for group in np.array_split(self.by_id, len(self) // _CHECKSUM_BLOCK + 1):
             steps = spans(self.offsets[group], self.offsets[group + 1])
             digest.update((2 * rank[self.question[steps]] + self.correct[steps]).tobytes())
         return digest.hexdigest()
@@ -83,7 +97,9 @@ class Log:
         """The named students, or with None, all."""
         if ids is None:
             return self
-        wanted = list(dict.fromkeys(map(str, [ids] if isinstance(ids, str | int) else ids)))
+        if isinstance(ids, str | int):
+            ids = [ids]
+        wanted = list(dict.fromkeys(map(str, ids)))
         found = pd.Index(self.students).get_indexer(wanted)
         if not wanted or found.min() < 0:
             name = repr(wanted[found.argmin()]) if wanted else "chosen"
@@ -93,7 +109,9 @@ class Log:
         return self.select(found)
 
     def select(self, students: ndarray) -> "Log":
-        starts, stops = self.offsets[students], self.offsets[students + 1]
+        """The students at these places, in this order."""
+        starts = self.offsets[students]
+        stops = self.offsets[students + 1]
         names = [self.students[s] for s in students]
         return self._take(spans(starts, stops), names, offsets_of(stops - starts))
 
@@ -112,30 +130,41 @@ class Log:
     def frame(self, answers: ndarray | None = None) -> pd.DataFrame:
         """The table that users see, for all answers or the chosen ones."""
         chosen = slice(None) if answers is None else answers
-        student = (
-            np.arange(len(self.students), dtype=np.int32).repeat(np.diff(self.offsets))
-            if answers is None
-            else self.student_of(answers)
-        )
-        question, items = self.question[chosen], [q.item or None for q in self.questions]
+        if answers is None:
+            student = np.arange(len(self.students), dtype=np.int32).repeat(np.diff(self.offsets))
+        else:
+            student = self.student_of(answers)
+        question = self.question[chosen]
+        items = [q.item or None for q in self.questions]
         skills = np.fromiter((q.skills for q in self.questions), object, len(self.questions))
         makers = {
-            "student": lambda: texts(pa.array(self.students, pa.large_string()).take(student)),
-            "item": lambda: texts(pa.array(items, pa.large_string()).take(question)),
+            "student": lambda: _texts_at(self.students, student),
+            "item": lambda: _texts_at(items, question),
             "skills": lambda: pd.Series(skills[question], dtype=object, copy=False),
             "correct": lambda: self.correct[chosen].astype(np.int64),
         }
         columns = dict(zip(makers, each(call, makers.values(), len(question)), strict=True))
         for name, values in self.extras.items():
-            is_text = isinstance(values, pd.Categorical)
-            columns[name] = pd.Series(values[chosen]).astype("str") if is_text else values[chosen]
+            if isinstance(values, pd.Categorical):
+                columns[name] = _texts_at(values.categories.tolist(), values.codes[chosen])
+            else:
+                columns[name] = values[chosen]
         frame = pd.DataFrame(columns, copy=False)
         frame.attrs = {name: getattr(self, name) for name in self.ATTRS if getattr(self, name)}
         return frame
 
 
+class Joined(NamedTuple):
+    log: Log
+    last_from: ndarray  # [students], where each student's answers from the last log start
+
+
 def texts(values: Any) -> Any:
     return pd.array(values, dtype="str")
+
+
+def _texts_at(labels: list[Any], codes: ndarray) -> Any:
+    return texts(pa.array(labels, pa.large_string()).take(codes))
 
 
 def offsets_of(lengths: Any) -> ndarray:
@@ -148,37 +177,41 @@ def spans(starts: ndarray, stops: ndarray) -> ndarray:
     return np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
 
 
-def join(*logs: Log) -> tuple[Log, ndarray]:
-    """One log, in which a student found in several has their answers in the logs' order.
-
-    Also returns where each student's answers from the last log start.
-    """
-    code, students = pd.factorize(texts([name for log in logs for name in log.students]))
-    known: dict[Question, int] = {}
-    recoded = [
-        np.array([known.setdefault(q, len(known)) for q in log.questions], np.int32)[log.question]
-        for log in logs
-    ]
-    shared = [name for name in logs[0].extras if all(name in log.extras for log in logs)]
-    lengths = np.concatenate([np.diff(log.offsets) for log in logs])
-    stacked = Log(
-        [],
-        offsets_of(lengths),
-        list(known),
-        np.concatenate(recoded),
-        np.concatenate([log.correct for log in logs]),
-        np.concatenate([log.row for log in logs]),
-        {name: _stack([log.extras[name] for log in logs]) for name in shared},
-        [report for log in logs for report in log.reports],
-        skill_names={k: name for log in logs for k, name in log.skill_names.items()},
-        publisher_difficulty=logs[0].publisher_difficulty,
-    )
-    order = np.argsort(code, kind="stable")
-    offsets = offsets_of(np.bincount(code, lengths))
+def join(*logs: Log) -> Joined:
+    """One log, in which a student found in several has their answers in the logs' order."""
+    stacked = _end_to_end(logs)
+    lengths = np.diff(stacked.offsets)
+    student, names = pd.factorize(texts(stacked.students))
+    order = np.argsort(student, kind="stable")
     answers = spans(stacked.offsets[order], stacked.offsets[order + 1])
-    last = slice(len(code) - len(logs[-1].students), None)
-    from_last = np.bincount(code[last], lengths[last], len(students)).astype(np.int64)
-    return stacked._take(answers, students.tolist(), offsets), offsets[1:] - from_last
+    offsets = offsets_of(np.bincount(student, lengths))
+    last = slice(len(student) - len(logs[-1].students), None)
+    from_last = np.bincount(student[last], lengths[last], len(names)).astype(np.int64)
+    return Joined(stacked._take(answers, names.tolist(), offsets), offsets[1:] - from_last)
+
+
+def _end_to_end(logs: tuple[Log, ...]) -> Log:
+    """The logs one after another, so that a student may appear more than once."""
+    known: dict[Question, int] = {}
+    question = []
+    for log in logs:
+        codes = [known.setdefault(q, len(known)) for q in log.questions]
+        question.append(np.array(codes, np.int32)[log.question])
+    shared = [name for name in logs[0].extras if all(name in log.extras for log in logs)]
+    return Log(
+        students=[name for log in logs for name in log.students],
+        offsets=offsets_of(np.concatenate([np.diff(log.offsets) for log in logs])),
+        questions=list(known),
+        question=np.concatenate(question),
+        correct=np.concatenate([log.correct for log in logs]),
+        row=np.concatenate([log.row for log in logs]),
+        extras={name: _stack([log.extras[name] for log in logs]) for name in shared},
+        reports=[report for log in logs for report in log.reports],
+        skill_names={skill: name for log in logs for skill, name in log.skill_names.items()},
+        publisher_difficulty=logs[0].publisher_difficulty,
+        item_vectors={name: v for log in logs[::-1] for name, v in log.item_vectors.items()},
+        own_clocks=any(log.own_clocks for log in logs),
+    )
 
 
 def _stack(parts: list[Any]) -> Any:

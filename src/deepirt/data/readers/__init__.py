@@ -32,7 +32,11 @@ def read_log(source: Answers, **given: Any) -> Log:
     if isinstance(source, Log):
         return source
     options = _options(given)
-    listed = [_items(path, options) for path in (options.q_matrix, options.item_table) if path]
+    listed = []
+    if options.q_matrix:
+        listed.append(_items(options.q_matrix, replace(options, item_vectors=())))
+    if options.item_table:
+        listed.append(_items(options.item_table, options))
     if isinstance(source, pd.DataFrame):
         named = [name for name in source.index.names if name and name not in source.columns]
         table = tables.FrameTable("the DataFrame", source.reset_index(named) if named else source)
@@ -52,6 +56,9 @@ def read_log(source: Answers, **given: Any) -> Log:
                 if format and format.item_file and not options.q_matrix:
                     listed = _beside(options, format.item_file, path.parent) + listed
             log = rows.log()
+    for name in options.features:
+        if name not in log.extras:
+            log.reports[0].notes.append(f"There is no column for the feature {name!r}.")
     for about in listed:
         log = about.apply(log)
     return log
@@ -67,7 +74,16 @@ def _options(given: dict[str, Any]) -> Options:
     columns = {"skill" if part == "skills" else part: v for part, v in options.columns.items()}
     for part in columns:
         check_choice("A key of data.columns", part, USUAL)
-    return replace(options, columns=columns)
+    return replace(
+        options,
+        columns=columns,
+        features=_names(options.features),
+        item_vectors=_names(options.item_vectors),
+    )
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
 def _existing(source: Any) -> Path:
@@ -145,7 +161,7 @@ def _items(name: Any, options: Options) -> items.Items:
         table = _typed_table(source, items.ITEM_NAMES, Options()) or TextTable.find(
             source, split_lines(source.decode(source.head)), items.ITEM_NAMES
         )
-        return items.table_items(table, options.skill_separator)
+        return items.table_items(table, options.skill_separator, options.item_vectors)
 
 
 def _beside(options: Options, name: str, *folders: Path) -> list[items.Items]:

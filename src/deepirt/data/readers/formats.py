@@ -12,7 +12,7 @@ from deepirt.data.readers import values
 from deepirt.data.readers.coded import Coded
 from deepirt.data.readers.columns import USUAL, choose, key, keys_of, listed
 from deepirt.data.readers.options import Options
-from deepirt.data.readers.rows import SORTED_BY, Rows
+from deepirt.data.readers.rows import FEATURE, SORTED_BY, Rows
 from deepirt.data.readers.tables import Table
 from deepirt.errors import DeepIRTError
 
@@ -163,6 +163,11 @@ def table_rows(table: Table, name: str, options: Options) -> Rows:
     ]:
         if beside in chosen and (partner := pairs.get(keys[chosen[beside]], "?")) in keys:
             chosen[part] = keys.index(partner)
+    for feature in options.features:
+        if feature in ("student", "item", "skills", "correct"):
+            raise DeepIRTError(f"A feature cannot be called {feature!r}. Rename that column.")
+        if feature not in chosen and key(feature) in keys:
+            chosen[FEATURE + feature] = keys.index(key(feature))
     plain = {at for part, at in chosen.items() if part in SORTED_BY}
     coded = {at for part, at in chosen.items() if part not in SORTED_BY}
     loaded = table.load(coded, plain - coded)

@@ -3,16 +3,18 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from deepirt.data.log import Log, Question
+from deepirt.data.log import ItemVectors, Log, Question
 from deepirt.data.readers import values
 from deepirt.data.readers.coded import Coded
 from deepirt.data.readers.columns import USUAL, choose, key, keys_of, listed
 from deepirt.data.readers.tables import Table
+from deepirt.data.readers.vectors import read_vectors, vector_columns
 from deepirt.errors import DeepIRTError
 
 COLUMNS = {
@@ -31,11 +33,13 @@ class Items:
     skills: dict[str, tuple[str, ...]] = field(default_factory=dict)
     difficulty: dict[str, float] = field(default_factory=dict)
     keys: dict[str, str] = field(default_factory=dict)
+    vectors: dict[str, ItemVectors] = field(default_factory=dict)
+    listed: set[str] = field(default_factory=set)
 
     def apply(self, log: Log) -> Log:
         """The log, with these skills for the items listed here."""
         logged = {question.item for question in log.questions}
-        if not logged & {*self.skills, *self.difficulty, *self.keys}:
+        if not logged & {*self.skills, *self.difficulty, *self.keys, *self.listed}:
             raise DeepIRTError(
                 f"{self.source} lists none of the log's items, such as "
                 f"{listed(sorted(logged), 3)}. Give it the log's item ids."
@@ -50,7 +54,11 @@ class Items:
             )
         difficulty = log.publisher_difficulty | self.difficulty
         return replace(
-            log, question=question.codes, questions=question.labels, publisher_difficulty=difficulty
+            log,
+            question=question.codes,
+            questions=question.labels,
+            publisher_difficulty=difficulty,
+            item_vectors=log.item_vectors | self.vectors,
         )
 
 
@@ -64,7 +72,7 @@ def matrix_items(path: Path) -> Items:
     return Items(str(path), {str(item): tuple(sorted(map(str, row))) for item, row in rows})
 
 
-def table_items(table: Table, separator: str | None) -> Items:
+def table_items(table: Table, separator: str | None, vectors: Sequence[str] = ()) -> Items:
     """A row for each item and skill, or a row for each item and a 0/1 column for each skill."""
     chosen = choose(table.names, COLUMNS, {}, table.source)
     if "item" not in chosen and key(table.names[0]) in ("", "unnamed0"):
@@ -76,6 +84,11 @@ def table_items(table: Table, separator: str | None) -> Items:
     loaded = table.load(range(len(table.names)), ())
     cells = {at: [column.labels[code] for code in column.codes] for at, column in loaded.items()}
     ids, items = cells[chosen["item"]], Items(table.source)
+    items.listed = set(ids)
+    for name in vectors:
+        places = vector_columns(table.names, name)
+        if places:
+            items.vectors[name] = read_vectors(table, ids, {at: loaded[at] for at in places})
     found: dict[str, set[str]] = defaultdict(set)
     if "skill" in chosen:
         tags = key(table.names[chosen["skill"]]) == "tags" and not separator
@@ -84,7 +97,7 @@ def table_items(table: Table, separator: str | None) -> Items:
                 found[item] |= set(re.split("[; ]+", text)) - {"", "-1"}
             else:
                 found[item] |= set(values.skills(text, separator or "~~"))
-    elif len(chosen) == 1:
+    elif len(chosen) == 1 and not items.vectors:
         for at, column in cells.items():
             if at != chosen["item"] and key(table.names[at]) not in ("", "unnamed0"):
                 for row, (item, text) in enumerate(zip(ids, column, strict=True)):

@@ -16,3 +16,5 @@ class Options:
     right: Sequence[object] | str | None = None
     day_first: bool | None = None
     sheet: str | None = None
+    features: Sequence[str] = ()  # the user's own numeric columns, kept in `Log.extras`
+    item_vectors: Sequence[str] = ()  # vectors of `item_table`, kept in `Log.item_vectors`

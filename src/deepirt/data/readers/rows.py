@@ -19,6 +19,7 @@ from deepirt.errors import DeepIRTError
 
 SORTED_BY = ("order", "time")
 COUNTS = ("duration", "hints", "errors")
+FEATURE = "feature "  # starts the part of a user's own numeric column
 
 
 @dataclass
@@ -182,6 +183,18 @@ class Rows:
                 "each row as an answer with data.format=table.",
             )
 
+    def _numbers(self, part: str) -> ndarray:
+        column = self.columns[part]
+        if not isinstance(column, Coded):
+            return column
+        numbers = column.values(values.quantity, np.float32)
+        blank = column.where(lambda text: text.casefold() in values.GAPS)
+        unread = np.count_nonzero(np.isnan(numbers) & ~blank)
+        if unread:
+            name = self.report.columns.get(part, part)
+            self.report.notes.append(f"Not numbers, so left blank: {unread:,} in column {name!r}.")
+        return numbers
+
     def _build(self) -> Log:
         columns = self.columns
         extras = {"time": columns["time"]} if "time" in columns else {}
@@ -190,11 +203,9 @@ class Rows:
             disagrees = "time" in columns and not self._rises("time")
             if disagrees or ("time" not in columns and has_repeats(columns)):
                 extras["order"] = columns["order"]
-        for part in COUNTS:
-            if isinstance(column := columns.get(part), Coded):
-                extras[part] = column.values(values.number, np.float32)
-            elif column is not None:
-                extras[part] = column
+        for part in [*COUNTS, *(part for part in columns if part.startswith(FEATURE))]:
+            if part in columns:
+                extras[part.removeprefix(FEATURE)] = self._numbers(part)
         if "problem" in columns:
             extras["problem"] = pd.Categorical.from_codes(*columns["problem"])
         question, student = columns["item"].pair(columns["skill"]).used(), columns["student"]

@@ -34,6 +34,13 @@ def number(text: str) -> float:
         return math.nan
 
 
+def quantity(text: str) -> float:
+    """A finite number, with true and false as 1 and 0; otherwise NaN."""
+    word = unquote(text).casefold()
+    value = _WORDS[word] if word in ("true", "false", "yes", "no") else number(word)
+    return value if math.isfinite(value) else math.nan
+
+
 def result(text: str, options: Options) -> int:
     word = unquote(text).casefold()
     value = number(word)
