@@ -38,7 +38,7 @@ def _with_peak(side: Callable[..., float], *overrides: str) -> tuple[float, floa
 
 
 def settings(*overrides: str) -> dict[str, Any]:
-    from deepirt import config
+    from deepirt.cli import config
 
     return config.compose(
         [f"trainer={DEVICE}", *overrides, "trainer.enable_progress_bar=false", "logger=csv"]
@@ -47,7 +47,8 @@ def settings(*overrides: str) -> dict[str, Any]:
 
 def fit(config: dict[str, Any], epochs: int) -> list[float]:
     """Each epoch's seconds."""
-    from deepirt.training import gradient, job
+    from deepirt.training import job
+    from deepirt.training.lightning import gradient
     from deepirt.training.task import Task
 
     log, parts, model = job.check(config)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import deepirt
 from common import header, row
-from deepirt.config import CONF
+from deepirt.cli.config import CONF
 from deepirt.models.layers import Dense
 from deepirt.models.monotone_irt import MonotoneIRT
 from deepirt.ops.dense import dense

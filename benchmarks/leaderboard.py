@@ -16,7 +16,8 @@ from joblib import Parallel, delayed
 
 import deepirt
 from common import header, row
-from deepirt import config, files
+from deepirt import files
+from deepirt.cli import config
 from deepirt.data.catalog import CATALOG
 from deepirt.explain.consistency import consistency
 from deepirt.inference import scores

@@ -7,7 +7,7 @@ os.environ.pop("WANDB_API_KEY", None)
 import pytest
 
 import deepirt
-from deepirt.cli import run as run_command
+from deepirt.cli.main import run as run_command
 
 
 @pytest.fixture(autouse=True)

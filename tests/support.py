@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import deepirt
-from deepirt.config import CONF
+from deepirt.cli.config import CONF
 
 GPU = torch.cuda.is_available()
 ROOT = Path(__file__).parents[1]

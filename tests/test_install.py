@@ -41,7 +41,7 @@ def test_installed_deepirt_trains(way, tmp_path):
     shutil.rmtree("clone")
 
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    found = run(sys.executable, "-c", "from deepirt.config import CONF; print(CONF)", env=env)
+    found = run(sys.executable, "-c", "from deepirt.cli.config import CONF; print(CONF)", env=env)
     assert Path(found.strip()) == tmp_path / "site/deepirt/conf"
     train = sys.executable, "site/bin/deepirt", "train", "experiment=smoke"
     assert "test  AUC" in run(*train, env=env)

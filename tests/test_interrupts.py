@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from deepirt import interrupts
+from deepirt.cli import interrupts
 from deepirt.training import job
 from support import SMOKE
 

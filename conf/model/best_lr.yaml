@@ -6,5 +6,5 @@ per_item: [wins, fails]
 overall: [wins, fails]
 log_counts: true
 fit:
-  _target_: deepirt.training.convex.fit
+  _target_: deepirt.training.classical.convex.fit
   l2: 1.0  # one over the prior variance of each weight

@@ -8,5 +8,5 @@ bounds:  # slip is also kept below 1 - guess
   slip: [0.001, 0.5]
   forget: [0, 0.5]
 fit:
-  _target_: deepirt.training.bkt_mode.fit
+  _target_: deepirt.training.classical.bkt_mode.fit
   skill_sd: 3.0  # a weak prior on each logit, which keeps rare skills finite

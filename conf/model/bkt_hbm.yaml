@@ -8,7 +8,7 @@ bounds:  # slip is also kept below 1 - guess
   slip: [0.001, 0.5]
   forget: [0, 0.5]
 fit:
-  _target_: deepirt.training.bkt_sampler.fit
+  _target_: deepirt.training.classical.bkt_sampler.fit
   weights: false
   chains: 4
   tune: 400

@@ -1,3 +1,3 @@
-from deepirt.cli import main
+from deepirt.cli.main import main
 
 main()

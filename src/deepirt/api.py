@@ -30,7 +30,7 @@ def read(source: Answers, **options: Any) -> pd.DataFrame:
 
 def dataset(name: str = "simulated", **settings: Any) -> pd.DataFrame:
     """The log that `data=name` trains on; `settings` are its `data.*` keys."""
-    from deepirt import config
+    from deepirt.cli import config
     from deepirt.data import source
 
     overrides = {"data": name} | {f"data.{key}": value for key, value in settings.items()}
@@ -49,7 +49,7 @@ def fit(
     """
     import pandas as pd
 
-    from deepirt import config
+    from deepirt.cli import config
     from deepirt.data import source
     from deepirt.models.contract import class_name
     from deepirt.training import job
@@ -113,7 +113,7 @@ def check_model(model: str | type[Model] | Model | Tracer, **arguments: Any) -> 
     from deepirt.inference import checks
 
     if isinstance(model, str):
-        from deepirt import config
+        from deepirt.cli import config
         from deepirt.models.contract import find_class
         from deepirt.training.job import model_arguments
 

@@ -13,6 +13,6 @@ class OptunaSweeper(Sweeper):
         self.given = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from deepirt.hydra_sweep import Multirun
+        from deepirt.cli.multirun import Multirun
 
         Multirun(*self.given).run(arguments, **self.options)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deepirt import config
+from deepirt.cli import config
 from deepirt.data import cache, own_files, source
 from support import quick
 

@@ -201,7 +201,7 @@ def test_launchers_share_the_cores(launcher, cli):
 
 
 def test_a_login_node_needs_no_gpu(refused, monkeypatch):
-    monkeypatch.setattr("deepirt.hydra_sweep.Multirun.launch", launch := MagicMock())
+    monkeypatch.setattr("deepirt.cli.multirun.Multirun.launch", launch := MagicMock())
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert "needs a GPU" in refused(*SWEEP, "trainer=gpu")
     assert "without a result" in refused(*SWEEP, "trainer=gpu", "hydra/launcher=submitit_slurm")

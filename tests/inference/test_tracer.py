@@ -188,7 +188,7 @@ def test_nothing_heavy_is_imported_before_it_is_needed(tracer, answers):
     code = """
 import contextlib, sys
 import deepirt
-from deepirt.cli import run
+from deepirt.cli.main import run
 with contextlib.suppress(SystemExit):
     run(["--help"])
 print("loaded", {"numpy", "pandas", "torch", "hydra"} & set(sys.modules))

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import deepirt
-from deepirt import config
+from deepirt.cli import config
 from deepirt.data.batches import Sequences
 from deepirt.data.log import Question
 from deepirt.data.splits import Part

@@ -8,8 +8,8 @@ import torch
 
 from deepirt.data.batches import Sequences
 from deepirt.data.splits import Part
+from deepirt.fast import fused as layouts
 from deepirt.inference.checks import random_log, random_model
-from deepirt.models import fused as layouts
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkvmn import DKVMN
 from deepirt.models.monotone_irt import MonotoneIRT

@@ -7,7 +7,8 @@ import torch
 
 import deepirt
 from deepirt.models.deep_irt import DeepIRT
-from deepirt.training import adam, exchange
+from deepirt.training import adam
+from deepirt.training.lightning import exchange
 
 
 class UsesTheWholeTable(DeepIRT):

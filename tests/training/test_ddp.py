@@ -12,10 +12,10 @@ import pytest
 import torch
 
 import deepirt
-from deepirt import config
+from deepirt.cli import config
 from deepirt.data.batches import Sequences
 from deepirt.training import job
-from deepirt.training.datamodule import AnswersModule
+from deepirt.training.lightning.datamodule import AnswersModule
 from deepirt.training.task import Task
 from support import TRAIN, run
 

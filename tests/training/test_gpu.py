@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import deepirt
-from deepirt.data import padding
 from deepirt.data.batches import Sequences
 from deepirt.data.splits import Part
+from deepirt.fast import padding
 from deepirt.inference.checks import random_log, random_model
 from deepirt.models.akt import AKT
 from deepirt.models.deep_irt import DeepIRT
@@ -20,8 +20,9 @@ from deepirt.models.dkt_irt import DKTIRT
 from deepirt.models.dkvmn import DKVMN
 from deepirt.models.layers import TagEmbedding
 from deepirt.models.monotone_irt import MonotoneIRT
-from deepirt.training import adam, module
+from deepirt.training import adam
 from deepirt.training.adam_gpu import GpuAdam
+from deepirt.training.lightning import module
 from support import GPU, quick
 
 needs_gpu = pytest.mark.skipif(not GPU, reason="no GPU")

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn import metrics
 
-from deepirt.training.metrics import EXACT, Validation
+from deepirt.training.lightning.metrics import EXACT, Validation
 
 
 @pytest.mark.parametrize("decimals", [0, 6], ids=["ties", "distinct"])

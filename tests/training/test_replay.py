@@ -12,11 +12,11 @@ from torch.utils._pytree import tree_leaves
 
 from deepirt.data.batches import Sequences, owners
 from deepirt.data.splits import Part
+from deepirt.fast.replay import Replay
 from deepirt.inference.checks import random_log, random_model
 from deepirt.models.contract import Model, Prediction
 from deepirt.models.layers import TagEmbedding, by_bag
 from deepirt.training.adam_gpu import GpuAdam
-from deepirt.training.replay import Replay
 
 
 class Graph(TorchDispatchMode):

@@ -31,7 +31,7 @@ def test_every_model_trains_through_the_real_command_line():
 
 def test_the_run_directory(cli, monkeypatch):
     monkeypatch.setattr(
-        "deepirt.training.datamodule.STEPS", 80
+        "deepirt.training.lightning.datamodule.STEPS", 80
     )  # validation batches of unequal size
     cli(*SMOKE, "hydra.run.dir=run", "model.d=7", "trainer=cpu")
     metrics, tracer = json.loads(Path("run/metrics.json").read_text()), deepirt.load("run")
@@ -196,11 +196,11 @@ def test_a_checkpoint_with_another_layout_is_refused_and_kept(cli, refused, monk
             raise deepirt.DeepIRTError("Stopped in the second epoch.")
 
     with monkeypatch.context() as patch:
-        patch.setattr("deepirt.training.average.Average.update", fail_later)
+        patch.setattr("deepirt.training.lightning.average.Average.update", fail_later)
         refused(*settings)
     before = Path("run/fit.ckpt").read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr("deepirt.models.fused.ROW", 128)
+        patch.setattr("deepirt.fast.fused.ROW", 128)
         assert "another version of deepirt" in refused(*settings)
     assert Path("run/fit.ckpt").read_bytes() == before
     assert "5 epochs" in cli(*settings)

@@ -18,7 +18,7 @@ from deepirt.inference import scores
 from deepirt.inference.tracer import Tracer
 from deepirt.ops.chains import ChainSet
 from deepirt.training import job
-from deepirt.training.bkt_sampler import POSTERIOR, WEIGHTS
+from deepirt.training.classical.bkt_sampler import POSTERIOR, WEIGHTS
 from deepirt.training.task import STUDENTS
 
 MODELS = ("bkt", "bkt_hbm", "ibkt", "ibkt_hbm", "ibkt_w", "ibkt_w2g")

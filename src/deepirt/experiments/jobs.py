@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deepirt import files, interrupts
+from deepirt import files
+from deepirt.cli import interrupts
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.plan import Plan, Settings, bare, grid
 

@@ -7,9 +7,9 @@ import torch
 
 from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
+from deepirt.fast.fused import FusedMemory
 from deepirt.models.backbones import Lstm, Memory
 from deepirt.models.contract import Model, Prediction, State, reshaped
-from deepirt.models.fused import FusedMemory
 from deepirt.models.heads import IrtHead, PlainHead, TagHead
 from deepirt.models.layers import Dropout, TagEmbedding
 from deepirt.models.penalties import Penalties

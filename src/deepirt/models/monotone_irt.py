@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import check_number
+from deepirt.fast.fused import FusedMonotone
 from deepirt.models.backbones import check_sizes
 from deepirt.models.contract import Model, Prediction, State, reshaped
-from deepirt.models.fused import FusedMonotone
 from deepirt.models.layers import Dense, Shrinkage, TagEmbedding, glorot
 from deepirt.models.stepper import MemoryStepper, Tables
 from deepirt.ops.dense import dense

@@ -25,7 +25,7 @@ from deepirt.training import journal, run_folder
 from deepirt.training.task import Outcome, Task
 
 _RANKS = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
-GRADIENT_DESCENT = {"_target_": "deepirt.training.gradient.fit"}
+GRADIENT_DESCENT = {"_target_": "deepirt.training.lightning.gradient.fit"}
 
 
 def model_arguments(settings: dict[str, Any]) -> dict[str, Any]:

@@ -25,8 +25,8 @@ from deepirt import files
 from deepirt.errors import DeepIRTError, check_count, check_number
 from deepirt.models.contract import Model
 from deepirt.training.adam import make_adam
-from deepirt.training.datamodule import AnswersModule
-from deepirt.training.module import TracingModule, make_optimizer
+from deepirt.training.lightning.datamodule import AnswersModule
+from deepirt.training.lightning.module import TracingModule, make_optimizer
 from deepirt.training.task import Outcome, Task
 
 # Trainer settings that do not need to see each step.

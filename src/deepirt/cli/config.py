@@ -19,7 +19,7 @@ from omegaconf.errors import ConfigAttributeError, OmegaConfBaseException
 from deepirt.errors import DeepIRTError
 
 # A wheel carries conf/ inside the package; a checkout has it beside src/.
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 

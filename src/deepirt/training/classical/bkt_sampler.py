@@ -14,7 +14,7 @@ from deepirt import files
 from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 from deepirt.models.bkt import BKT
 from deepirt.ops import bkt, hierarchy
-from deepirt.training import bkt_mode
+from deepirt.training.classical import bkt_mode
 from deepirt.training.task import Outcome, Task
 
 POSTERIOR = "posterior.nc"

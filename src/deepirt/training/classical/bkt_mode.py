@@ -11,7 +11,7 @@ from deepirt.errors import DeepIRTError, check_number
 from deepirt.models.bkt import BKT
 from deepirt.ops import bkt
 from deepirt.ops.chains import ChainSet
-from deepirt.training.solver import Minimum, minimize
+from deepirt.training.classical.solver import Minimum, minimize
 from deepirt.training.task import Outcome, Task
 
 CENTRE = np.array([0.0, -1.5, -0.7, -1.2, -2.5])  # where each skill starts, and its prior mean

@@ -15,7 +15,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from deepirt import config, files, interrupts
+from deepirt import files
+from deepirt.cli import config, interrupts
 from deepirt.errors import DeepIRTError
 
 _command: list[str] = []  # as it was typed

@@ -21,13 +21,13 @@ from tqdm import tqdm
 from deepirt.data.batches import Batch
 from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
+from deepirt.fast.replay import Replay
 from deepirt.models.contract import Model
 from deepirt.training.adam import Adam
 from deepirt.training.adam_gpu import GpuAdam
-from deepirt.training.average import Average
-from deepirt.training.exchange import Exchange, long_tables
-from deepirt.training.metrics import Validation
-from deepirt.training.replay import Replay
+from deepirt.training.lightning.average import Average
+from deepirt.training.lightning.exchange import Exchange, long_tables
+from deepirt.training.lightning.metrics import Validation
 from deepirt.training.task import Task
 
 BAR = "{desc}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} batches [{elapsed}{postfix}]"

@@ -11,7 +11,7 @@ from scipy import sparse
 from deepirt.errors import check_number
 from deepirt.inference.committee import Committee
 from deepirt.models.logistic import Logistic
-from deepirt.training.solver import minimize
+from deepirt.training.classical.solver import minimize
 from deepirt.training.task import Outcome, Task
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from deepirt import commands, interrupts
+from deepirt.cli import commands, interrupts
 from deepirt.errors import DeepIRTError
 
 _SETTING = re.compile(r"\+*((data|model|logger|trainer)(\.[\w.]+)?|seed|threads)=")
@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _dispatch(arguments: list[str]) -> None:
     if arguments[:1] == ["train"]:
-        from deepirt.hydra_app import train
+        from deepirt.cli.train import train
 
         train(arguments[1:])
     else:

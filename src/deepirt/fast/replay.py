@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepirt.data import padding
 from deepirt.data.batches import Batch
+from deepirt.fast import padding
 from deepirt.models.contract import Model
 
 AHEAD = 4  # batches that the host may have queued

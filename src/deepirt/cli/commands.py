@@ -137,7 +137,7 @@ def study(args: Namespace) -> None:
 
     FILE may be a catalog set's name. Takes training's settings, such as model.fit.draws=1000.
     """
-    from deepirt import config
+    from deepirt.cli import config
     from deepirt.experiments import bkt_study
 
     typed = list(map(config.as_typed, args.settings))

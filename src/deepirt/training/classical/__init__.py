@@ -1,0 +1,1 @@
+"""Fitting by a solver or a sampler."""
