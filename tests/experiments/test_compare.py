@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import log_loss, roc_auc_score
 
 import deepirt
-from deepirt.experiments import bootstrap
+from deepirt.experiments.compare import bootstrap
 from support import SMOKE, browser, quick
 
 

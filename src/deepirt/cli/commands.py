@@ -113,12 +113,12 @@ def explain(args: Namespace) -> None:
 
 def compare(args: Namespace) -> None:
     """Compare sweeps and runs: a page, with CSV, Markdown and LaTeX tables."""
-    from deepirt.experiments.compare import compare
+    from deepirt.experiments.compare.report import compare
 
     groups, tables = compare(list(map(Path, args.sweep_or_run)), args.output)
     print(tables["scores"].to_string(index=False), f"Wrote {args.output / 'report.html'}", sep="\n")
     if args.wandb:
-        from deepirt.experiments.wandb_report import publish
+        from deepirt.experiments.compare.wandb_report import publish
 
         print(publish(groups, tables["scores"], args.output))
 

@@ -13,9 +13,9 @@ from joblib import cpu_count, effective_n_jobs
 from deepirt.cli import config
 from deepirt.cli.train import resumable
 from deepirt.errors import DeepIRTError, check_count
-from deepirt.experiments import sweep
-from deepirt.experiments.jobs import Job, Runner
-from deepirt.experiments.plan import Range, Settings, bare, make_plans, role
+from deepirt.experiments.sweep import run as sweep
+from deepirt.experiments.sweep.jobs import Job, Runner
+from deepirt.experiments.sweep.plan import Range, Settings, bare, make_plans, role
 from deepirt.training.job import spans_processes
 
 CLUSTER_WIDTH = 8  # trials proposed at once, where a scheduler decides how many jobs run

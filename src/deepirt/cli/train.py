@@ -98,7 +98,7 @@ def _compiling_announced() -> Any:
 
 def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:
     """A failure is left in the job's directory, and the sweep goes on."""
-    from deepirt.experiments.jobs import ERROR
+    from deepirt.experiments.sweep.jobs import ERROR
     from deepirt.inference.scores import in_words
     from deepirt.training import job
 

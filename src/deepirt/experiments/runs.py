@@ -13,7 +13,7 @@ import pandas as pd
 import yaml
 
 from deepirt.errors import DeepIRTError
-from deepirt.experiments.plan import REPEATS
+from deepirt.experiments.sweep.plan import REPEATS
 from deepirt.training.run_folder import PREDICTIONS, effective
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import yaml
 
 from deepirt import files
-from deepirt.experiments.plan import Settings, bare
-from deepirt.experiments.study import Trial
+from deepirt.experiments.sweep.plan import Settings, bare
+from deepirt.experiments.sweep.search import Trial
 from deepirt.explain.tables import write_csv
 from deepirt.training.journal import flat_metrics
 

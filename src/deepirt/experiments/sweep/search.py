@@ -10,8 +10,8 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from deepirt.experiments.jobs import Job, Runner
-from deepirt.experiments.plan import Plan, Range, Settings, bare, grid
+from deepirt.experiments.sweep.jobs import Job, Runner
+from deepirt.experiments.sweep.plan import Plan, Range, Settings, bare, grid
 
 
 @dataclass

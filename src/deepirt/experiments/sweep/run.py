@@ -8,10 +8,10 @@ from typing import Any
 
 from deepirt import files
 from deepirt.errors import DeepIRTError, check_choice, check_count
-from deepirt.experiments import results
-from deepirt.experiments.jobs import Runner
-from deepirt.experiments.plan import Compose, Plan, Range, bare
-from deepirt.experiments.study import Search, Trial, open_storage
+from deepirt.experiments.sweep import results
+from deepirt.experiments.sweep.jobs import Runner
+from deepirt.experiments.sweep.plan import Compose, Plan, Range, bare
+from deepirt.experiments.sweep.search import Search, Trial, open_storage
 from deepirt.training import job, run_folder
 
 FORMAT = 1

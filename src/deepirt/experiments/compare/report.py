@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import stats
 
 from deepirt import files
-from deepirt.experiments import bootstrap
-from deepirt.experiments.plan import role
+from deepirt.experiments.compare import bootstrap
 from deepirt.experiments.runs import Group, brief, different_answers, find_groups, read_csv
+from deepirt.experiments.sweep.plan import role
 from deepirt.explain import tables
 from deepirt.explain.page import write_page
 

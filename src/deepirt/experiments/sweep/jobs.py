@@ -9,7 +9,7 @@ from typing import Any
 from deepirt import files
 from deepirt.cli import interrupts
 from deepirt.errors import DeepIRTError
-from deepirt.experiments.plan import Plan, Settings, bare, grid
+from deepirt.experiments.sweep.plan import Plan, Settings, bare, grid
 
 ERROR = "error.txt"
 _TRIAL = {"score_test": False, "refit": False, "refit_epochs": None}

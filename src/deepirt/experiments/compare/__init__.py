@@ -1,0 +1,1 @@
+"""Finished runs side by side: scores, tests of their differences, and the page."""
