@@ -15,8 +15,8 @@ import torch
 
 from common import PAPER_SETS, header, row, seconds
 from deepirt.ops import memory_step
-from deepirt.ops.launch import parallel
-from deepirt.ops.simd import LANES, splat, total
+from deepirt.ops.runtime.launch import parallel
+from deepirt.ops.runtime.simd import LANES, splat, total
 from deepirt.training.adam import Adam
 from epoch import fit, settings
 

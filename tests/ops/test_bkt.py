@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 from scipy.special import expit, logsumexp
 
-from deepirt.ops import bkt, hierarchy
-from deepirt.ops.chains import ChainSet
+from deepirt.ops import bkt
+from deepirt.ops.bkt import hierarchy
+from deepirt.ops.bkt.chains import ChainSet
 
 BOUNDS = np.array([[0, 1], [0, 1], [0.001, 0.9], [0.001, 0.5], [0, 0.5]], np.float32)
 

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from deepirt.ops import launch, matmul
-from deepirt.ops.attention import attention, reference_attention
-from deepirt.ops.attention_cpu import attend_next
+from deepirt.ops.attention import attend_next, attention, reference_attention
 from deepirt.ops.dense import dense, reference_dense
 from deepirt.ops.lookup import lookup_dot, reference_lookup_dot
 from deepirt.ops.lstm import lstm_scan, reference_lstm
 from deepirt.ops.memory import memory_scan, reference_scan
+from deepirt.ops.runtime import launch, matmul
 from support import assert_same, attention_inputs, lstm_inputs, offsets_of, scan_inputs
 
 SIZES = [

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import support
-from deepirt.ops.launch import parallel
+from deepirt.ops.runtime.launch import parallel
 
 SCAN = """
 import torch
@@ -68,9 +68,9 @@ def test_no_kernel_takes_a_whole_power():
 
 def test_compiled_code_is_cached_and_torch_keeps_its_threads():
     run("-c", SCAN)
-    second = run("-c", SCAN, NUMBA_DEBUG_CACHE="1")
-    assert "data loaded" in second
-    assert "data saved" not in second
+    watch = "from numba.core import event\nwith event.install_recorder('numba:run_pass') as seen:"
+    second = run("-c", f"{watch} exec({SCAN!r})\nprint('passes', len(seen.buffer))")
+    assert "passes 0" in second
     assert "threads 3" in second
 
 

@@ -16,7 +16,9 @@ from support import GPU, assert_same, attention_inputs, lstm_inputs, run, scan_i
 triton = pytest.importorskip("triton")
 from triton.backends.compiler import GPUTarget  # noqa: E402
 
-from deepirt.ops import attention_triton, lstm_triton, memory_triton  # noqa: E402
+from deepirt.ops.attention import triton as attention_triton  # noqa: E402
+from deepirt.ops.lstm import triton as lstm_triton  # noqa: E402
+from deepirt.ops.memory import triton as memory_triton  # noqa: E402
 
 runnable = pytest.mark.skipif(
     not GPU and os.environ.get("TRITON_INTERPRET") != "1", reason="run by test_in_the_interpreter"

@@ -66,8 +66,8 @@ def test_a_step_never_reads_a_value_on_the_host(cls, arguments, monkeypatch):
     kernel = MagicMock()
     for op in "memory", "lstm", "attention":
         monkeypatch.setattr(f"deepirt.ops.{op}.has_triton", lambda tensor: True)
-        monkeypatch.setattr(f"deepirt.ops.{op}_triton.forward_kernel", kernel)
-        monkeypatch.setattr(f"deepirt.ops.{op}_triton.backward_kernel", kernel)
+        monkeypatch.setattr(f"deepirt.ops.{op}.triton.forward_kernel", kernel)
+        monkeypatch.setattr(f"deepirt.ops.{op}.triton.backward_kernel", kernel)
     model = random_model(cls, "both", **arguments).train().to("meta")
     log = random_log(model.vocabulary)
     arrays = Sequences.of(log, model.vocabulary).arrays(Part.of(log))

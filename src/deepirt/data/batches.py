@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from numpy import ndarray
 from torch import Tensor
 
 from deepirt.data.log import Log, Question
 from deepirt.data.splits import Part
 from deepirt.data.vocabulary import TagTable, Vocabulary
+from deepirt.kernels import kernel
 
 
 class Bags(NamedTuple):
@@ -104,7 +104,7 @@ class Sequences:
         )
 
 
-@njit(cache=True)
+@kernel
 def distinct(keys: ndarray, places: ndarray) -> ndarray:
     """Replaces keys by their places among the distinct ones, which it returns.
 
@@ -121,7 +121,7 @@ def distinct(keys: ndarray, places: ndarray) -> ndarray:
     return found[:count]
 
 
-@njit(cache=True)
+@kernel
 def _bags(keys: ndarray, table: TagTable, tags: int) -> Any:
     """The bags of `keys`, each of which is 2 × question + correct."""
     tag, share, own, bounds = table
@@ -138,7 +138,7 @@ def _bags(keys: ndarray, table: TagTable, tags: int) -> Any:
     return bags
 
 
-@njit(cache=True)
+@kernel
 def _collate(
     starts: ndarray,
     stops: ndarray,

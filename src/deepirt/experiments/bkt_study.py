@@ -16,7 +16,7 @@ from deepirt.explain.page import write_page
 from deepirt.explain.tables import write_csv
 from deepirt.inference import scores
 from deepirt.inference.tracer import Tracer
-from deepirt.ops.chains import ChainSet
+from deepirt.ops.bkt.chains import ChainSet
 from deepirt.training import job
 from deepirt.training.classical.bkt_sampler import POSTERIOR, WEIGHTS
 from deepirt.training.task import STUDENTS

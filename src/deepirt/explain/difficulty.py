@@ -13,7 +13,7 @@ from deepirt.data.vocabulary import Vocabulary
 from deepirt.inference import fitted
 from deepirt.inference.committee import Committee
 from deepirt.models.logistic import Logistic
-from deepirt.training import convex
+from deepirt.training.classical import convex
 from deepirt.training.task import Task
 
 MIN_STUDENTS = 10

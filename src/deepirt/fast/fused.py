@@ -10,15 +10,15 @@ from torch import Tensor, nn
 
 from deepirt.data.batches import Sequences, distinct
 from deepirt.data.splits import Part
-from deepirt.models.heads import IrtHead
-from deepirt.ops import memory_step, monotone_step
-from deepirt.ops.adam import sum_by_tag
-from deepirt.ops.launch import array, count_parts, deal
-from deepirt.ops.simd import LANES, matrix
+from deepirt.ops import memory_step
+from deepirt.ops.adam import Gradient, sum_by_tag
+from deepirt.ops.memory_step import monotone as monotone_step
+from deepirt.ops.runtime.launch import array, count_parts, deal
+from deepirt.ops.runtime.simd import LANES, matrix
 
 ROW = 256  # the flat weights are rows this long, which the optimizer shares among threads
 GROUP = 100_000  # answers that are batched together, while the vocabulary's arrays are in cache
-Gradients = list[tuple[Tensor, ndarray, ndarray | None]]
+Gradients = list[Gradient]
 
 
 class Side(NamedTuple):
@@ -120,7 +120,7 @@ class Fused:
     def end(self) -> Gradients:
         for d_layer, summed in zip(self.d_layers, self.d_summed, strict=True):
             np.add.reduce(d_layer, out=summed)
-        return [(self.flat, self.d_flat, None)]
+        return [Gradient(self.flat, self.d_flat, None)]
 
 
 class FusedMemory(Fused):
@@ -150,10 +150,9 @@ class FusedMemory(Fused):
             (head.readout, out[-2]),
             (head.readout_bias, out[-1, :1]),
         ]
-        self.form = np.array(
-            [head.scale, head.ability_tanh, isinstance(head, IrtHead), 1], np.float32
-        )
-        if isinstance(head, IrtHead):
+        self.form = np.array([1, 0, 0, 1], np.float32)
+        if hasattr(head, "difficulty_weight"):
+            self.form[:3] = head.scale, head.ability_tanh, 1
             self.pairs.append((head.difficulty_weight, key[:-1, slots]))
             self.pairs.append((head.difficulty_bias, key[-1:, slots]))
 
@@ -171,7 +170,7 @@ class FusedMemory(Fused):
         memory_step.tables_back(parts, *back[0], *back[1], self.slots)
         found = self.end()
         for table, side, (_, d_x, *_) in zip(self.tables, batch.sides, back, strict=True):
-            found.append((table, side.gradient(d_x), side.rows))
+            found.append(Gradient(table, side.gradient(d_x), side.rows))
         return losses.sum(), found
 
 
@@ -199,6 +198,7 @@ class FusedMonotone(Fused):
             np.zeros((slots, d), np.float32),
             np.array([1, 0, 1, 0], np.float32),
         )
+        self.difficulty_scale = float(model.difficulty_scale)
         self.per_answer = array(model.shrink.per_answer)
         self.prior = array(model.shrink.precisions), len(model.vocabulary.item_tags)
 
@@ -214,11 +214,20 @@ class FusedMonotone(Fused):
         given = asked, gates, self.first, head, question, answer, correct, *students, self.form
         d_first, readout = np.empty((parts, *self.first.shape), np.float32), head[-2:-1]
         monotone_step.make_tables(
-            parts, keys, *side[:3], layer, x, asked, gates, readout, self.slots
+            parts,
+            keys,
+            *side[:3],
+            layer,
+            x,
+            asked,
+            gates,
+            readout,
+            self.slots,
+            self.difficulty_scale,
         )
         memory_step.follow_students(parts, *given, *d_asked, *d_gates, d_first, d_head, losses)
         back = layer, x, asked, *d_asked, d_layer, gates, *d_gates
-        monotone_step.tables_back(parts, *back, readout, d_head, self.slots)
+        monotone_step.tables_back(parts, *back, readout, d_head, self.slots, self.difficulty_scale)
         d_head *= signs
         d_layer[:, 0, : self.masked] = 0
         d_rows, shares = (
@@ -226,4 +235,4 @@ class FusedMonotone(Fused):
             monotone_step.shares_of_prior(question, *side[2:], self.per_answer),
         )
         monotone_step.shrink(parts, keys, *self.prior, shares, side.rows, d_rows, losses)
-        return losses.sum(), [*self.end(), (self.tables[0], d_rows, side.rows)]
+        return losses.sum(), [*self.end(), Gradient(self.tables[0], d_rows, side.rows)]

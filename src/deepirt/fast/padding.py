@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from numpy import ndarray
 from torch import Tensor
 
 from deepirt.data.batches import Bags, Batch
+from deepirt.kernels import kernel
 
 ALIGNMENT = 256  # bytes, as for a tensor of its own
 
@@ -59,7 +59,7 @@ class Frame:
         return views[:5], views[5:9], views[9:]
 
 
-@njit(cache=True)
+@kernel
 def _extend(offsets: ndarray, padded: ndarray, entries: int) -> None:
     """The added groups share the spare entries evenly, so that none is a long wait."""
     groups, spare = len(padded) - len(offsets), entries - offsets[-1]
@@ -68,7 +68,7 @@ def _extend(offsets: ndarray, padded: ndarray, entries: int) -> None:
         padded[len(offsets) + n] = offsets[-1] + spare * (n + 1) // groups
 
 
-@njit(cache=True)
+@kernel
 def _fill_bags(bags: Any, padded: Any) -> None:
     (tag, share, own, offsets), size = padded, len(bags[0])
     tag[:size], share[:size], own[:size] = bags[:3]
@@ -76,7 +76,7 @@ def _fill_bags(bags: Any, padded: Any) -> None:
     _extend(bags[3], offsets, len(tag))
 
 
-@njit(cache=True)
+@kernel
 def fill(arrays: Any, padded: Any) -> None:
     real, (offsets, question, answer, correct, weight) = arrays[0], padded[0]
     steps = len(real[1])

@@ -12,8 +12,7 @@ from deepirt.errors import DeepIRTError, check_number
 from deepirt.models.backbones import check_sizes
 from deepirt.models.contract import Model, Prediction, State, reshaped
 from deepirt.models.layers import Dense, Dropout, Shrinkage, TagEmbedding
-from deepirt.ops.attention import WIDEST, attention
-from deepirt.ops.attention_cpu import attend_next
+from deepirt.ops.attention import WIDEST, attend_next, attention
 
 
 class Rows:

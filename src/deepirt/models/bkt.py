@@ -14,7 +14,7 @@ from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 from deepirt.models.classical import Classical
 from deepirt.ops import bkt
 from deepirt.ops.bkt import NAMES
-from deepirt.ops.launch import array
+from deepirt.ops.runtime.launch import array
 
 BOUNDS = {
     "init": [0, 1],

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from deepirt.data.batches import Bags, Batch
 from deepirt.models.contract import Model, Prediction, State, reshaped
-from deepirt.ops.launch import array
+from deepirt.ops.runtime.launch import array
 
 
 class Classical(Model):

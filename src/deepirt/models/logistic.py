@@ -13,7 +13,7 @@ from deepirt.errors import check_choice, check_number
 from deepirt.models.classical import Classical
 from deepirt.ops import counts
 from deepirt.ops.counts import FEATURES
-from deepirt.ops.launch import array
+from deepirt.ops.runtime.launch import array
 
 GRID = np.linspace(-5, 5, 96, dtype=np.float32)[None]  # a new student's θ, in prior sds
 

@@ -18,7 +18,6 @@ from deepirt.models.layers import Dense, Shrinkage, TagEmbedding, glorot
 from deepirt.models.stepper import MemoryStepper, Tables
 from deepirt.ops.dense import dense
 from deepirt.ops.memory import memory_scan
-from deepirt.ops.monotone_step import DIFFICULTY_SCALE
 
 
 class MonotoneIRT(Model):
@@ -26,6 +25,7 @@ class MonotoneIRT(Model):
     skills', and of a skill's embedding about zero."""
 
     prefers = "both"
+    difficulty_scale = 3.0  # at one learning rate, difficulties travel further than embeddings
     mask: Tensor
 
     def __init__(
@@ -58,7 +58,7 @@ class MonotoneIRT(Model):
         precisions = torch.tensor(
             [[item_shrinkage if items else skill_shrinkage], [skill_shrinkage]]
         ).repeat(1, d_k)
-        precisions[:, 0] = torch.tensor([difficulty_shrinkage * DIFFICULTY_SCALE**2, 0])
+        precisions[:, 0] = torch.tensor([difficulty_shrinkage * self.difficulty_scale**2, 0])
         self.shrink = Shrinkage(vocabulary, precisions)
         with torch.no_grad():
             self.keys.weight[: items + 1], self.keys.weight[:, 0] = (
@@ -73,7 +73,7 @@ class MonotoneIRT(Model):
         attention, bias, *gates = dense(key, self.layer.weight * self.mask, self.layer.bias).split(
             self.sizes, 1
         )
-        difficulty = DIFFICULTY_SCALE * key[:, 0] - self.easiness
+        difficulty = self.difficulty_scale * key[:, 0] - self.easiness
         return attention.softmax(1), bias, difficulty, torch.stack(gates, 1).sigmoid()
 
     def head(self, reads: Tensor, bias: Tensor, difficulty: Tensor, question: Tensor) -> Prediction:

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from deepirt.data.batches import Batch
 from deepirt.models.contract import Model, State
-from deepirt.ops import memory_live
-from deepirt.ops.launch import array
-from deepirt.ops.matmul import pack
+from deepirt.ops.memory import live as memory_live
+from deepirt.ops.runtime.launch import array
+from deepirt.ops.runtime.matmul import pack
 
 
 class Stepper:

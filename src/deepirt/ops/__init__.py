@@ -1,1 +1,1 @@
-"""Sequential kernels. Each has a plain PyTorch reference beside its fast version."""
+"""A folder for each operation: `__init__` chooses among its `reference`, `cpu` and `triton`."""

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from deepirt.data.batches import distinct
 from deepirt.errors import DeepIRTError, check_number
 from deepirt.ops import adam
-from deepirt.ops.launch import array, count_parts, is_fusable
+from deepirt.ops.runtime.dispatch import is_fusable
+from deepirt.ops.runtime.launch import array, count_parts
 from deepirt.training.adam_gpu import GpuAdam
 
 LAZY_ROWS = 10_000  # a longer table is updated only in the rows that a batch uses

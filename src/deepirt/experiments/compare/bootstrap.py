@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy import ndarray
+
+from deepirt.kernels import kernel
 
 DRAWS = 1000
 
@@ -29,7 +30,7 @@ def scores(predictions: pd.DataFrame, students: pd.Index, counts: ndarray) -> nd
         return np.array([auc, hits / answers, losses / answers])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _auc(logit: ndarray, correct: ndarray, student: ndarray, counts: ndarray) -> ndarray:
     """One pass up the sorted answers serves all draws."""
     draws, start = counts.shape[1], 0

@@ -10,7 +10,7 @@ from numpy import ndarray
 from deepirt.errors import DeepIRTError, check_number
 from deepirt.models.bkt import BKT
 from deepirt.ops import bkt
-from deepirt.ops.chains import ChainSet
+from deepirt.ops.bkt.chains import ChainSet
 from deepirt.training.classical.solver import Minimum, minimize
 from deepirt.training.task import Outcome, Task
 

@@ -13,7 +13,8 @@ from numpy import ndarray
 from deepirt import files
 from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 from deepirt.models.bkt import BKT
-from deepirt.ops import bkt, hierarchy
+from deepirt.ops import bkt
+from deepirt.ops.bkt import hierarchy
 from deepirt.training.classical import bkt_mode
 from deepirt.training.task import Outcome, Task
 

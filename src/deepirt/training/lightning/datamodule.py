@@ -13,7 +13,7 @@ from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.inference.committee import STEPS, Committee
 from deepirt.models.contract import Model
-from deepirt.ops.launch import own_students
+from deepirt.ops.runtime.launch import own_students
 from deepirt.training.task import Task
 
 RUNS, LONGEST_RUN = 8, 100  # runs of batches in an epoch, and batches in a run
