@@ -9,34 +9,57 @@ from deepirt.inference.committee import Committee
 from deepirt.inference.knowledge import Probes
 from deepirt.inference.scores import sigmoid
 
-STUDENTS, STEPS, SKILLS = 300, 60, 40  # the sample
+# The sample: the first answers of some students, and the skills practised most in them.
+STUDENTS = 300
+STEPS = 60
+SKILLS = 40
 NOISE = 1e-6  # a smaller change of probability is float32's rounding, and no move
 
 
 def consistency(committee: Committee, log: Log, part: Part) -> pd.DataFrame:
-    """Wrong way: the chance falls after a right answer or rises after a wrong one."""
+    """How an answer moves the chance for the same question, and for other skills.
+
+    A move is positive if it goes the way that the answer points: up after a right answer, or down
+    after a wrong one.
+    """
     part = part.sample(STUDENTS)
     part = Part(part.start, part.start, np.minimum(part.stop, part.start + STEPS))
-    every, data = Probes(committee), committee.encode(log)
-    practice = every.membership(log)[log.question[part.answers()]].sum(0)
-    probes = Probes(
-        committee, [every.skills[k] for k in np.argsort(-practice, kind="stable")[:SKILLS]]
-    )
-    member, same, other = probes.membership(log), [], []
+    data = committee.encode(log)
+    probes = Probes(committee, _commonest_skills(committee, log, part))
+    practises = probes.membership(log)  # [questions, skills]
+
+    same_question = []
+    other_skills = []
     for chunk in part.chunks(1 << 30, committee.students_at_once):
-        before = probes.ask(committee.fresh())["p_correct"]
-        for step, outputs, states in committee.walk(data, chunk):
-            sign, after = 2.0 * log.correct[step.scored] - 1, probes.ask(states)["p_correct"]
-            again = committee.advance(data, Part(step.scored, step.scored, step.stop), states)[0]
-            same.append(sign * (sigmoid(again.logit) - sigmoid(outputs.logit)))
-            moves = sign[:, None] * (after - before[: len(after)])
-            other.append(moves[member[log.question[step.scored]].toarray() == 0])
+        before = probes.ask(committee.fresh())["p_correct"]  # [students, skills]
+        for step, predicted, states in committee.walk(data, chunk):
+            direction = 2.0 * log.correct[step.scored] - 1
+            again, _ = committee.advance(data, Part(step.scored, step.scored, step.stop), states)
+            same_question.append(direction * (sigmoid(again.logit) - sigmoid(predicted.logit)))
+
+            after = probes.ask(states)["p_correct"]
+            moves = direction[:, None] * (after - before[: len(after)])
+            not_practised = practises[log.question[step.scored]].toarray() == 0
+            other_skills.append(moves[not_practised])
             before = after
+
     rows = []
-    for name, found in ("the question just answered", same), ("other skills", other):
-        if len(moves := np.concatenate(found)):
-            figures = (moves < -NOISE).mean(), abs(moves).mean(), np.sqrt(np.square(moves).mean())
-            rows.append((name, len(moves), *figures))
-    return pd.DataFrame(
-        rows, columns=["prediction for", "moves", "wrong_way", "mean_change", "rms_change"]
-    )
+    for name, found in ("the question just answered", same_question), ("other skills", other_skills):
+        moves = np.concatenate(found)
+        if len(moves):
+            rows.append(
+                {
+                    "prediction for": name,
+                    "moves": len(moves),
+                    "wrong_way": (moves < -NOISE).mean(),
+                    "mean_change": abs(moves).mean(),
+                    "rms_change": np.sqrt(np.square(moves).mean()),
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _commonest_skills(committee: Committee, log: Log, part: Part) -> list[str]:
+    every = Probes(committee)
+    practice = every.membership(log)[log.question[part.answers()]].sum(0)
+    return [every.skills[k] for k in np.argsort(-practice, kind="stable")[:SKILLS]]

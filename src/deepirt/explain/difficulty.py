@@ -1,4 +1,7 @@
-"""Section 5.1 of the paper: the model's difficulties beside those from other sources."""
+"""Section 5.1 of the paper: the model's difficulties beside those from other sources.
+
+A unit is what the model tells apart: an item, or for a model of skills, a skill.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -14,70 +17,45 @@ from deepirt.inference import fitted
 from deepirt.inference.committee import Committee
 from deepirt.models.logistic import Logistic
 from deepirt.training.classical import convex
-from deepirt.training.task import Task
 
 MIN_STUDENTS = 10
 SOURCES = ["publisher", "item analysis", "IRT", "PFA", "model"]  # in the order of Figure 3
 
 
-def _difficulties(committee: Committee, unit: str) -> pd.Series:
-    table = fitted.items(committee) if unit == "item" else fitted.skills(committee)
-    return table.set_index(unit)["difficulty"]
-
-
-def _fit(log: Log, prefer: str, **arguments: Any) -> Committee:
-    part = Part.of(log)
-    model = Logistic(Vocabulary.learn(log, part, prefer=prefer), **arguments)
-    data = Sequences.of(log, model.vocabulary)
-    convex.fit(model, Task(log, data, part, None, None, {}, lambda rows: None, None), l2=1.0)
-    return Committee([model])
-
-
-def _first_attempts(log: Log, units: list[list[str]]) -> Log:
-    """Each student's first answer on each unit, as a log whose items are those units."""
-    flat, names = pd.factorize(pd.Series([name for own in units for name in own]))
-    bounds = offsets_of(list(map(len, units)))
-    starts, stops = bounds[log.question], bounds[log.question + 1]
-    unit, answer = flat[spans(starts, stops)], np.arange(len(log)).repeat(stops - starts)
-    student = log.student_of(answer)
-    first = ~pd.Series(student * len(names) + unit).duplicated().to_numpy()
-    present, lengths = np.unique(student[first], return_counts=True)
-    students, questions = [log.students[s] for s in present], [Question(name, ()) for name in names]
-    unit, answer = unit[first].astype(np.int32), answer[first]
-    return Log(students, offsets_of(lengths), questions, unit, log.correct[answer], answer)
-
-
 def by_source(committee: Committee, log: Log) -> pd.DataFrame:
-    """A row for each item that enough students tried, or each skill for a model of skills."""
+    """A row for each unit that enough students tried, and a column for each source."""
     vocabulary = committee.vocabulary
     unit = "item" if vocabulary.item_tags else "skill"
-    model = _difficulties(committee, unit)
-    known = [Question(q.item * (unit == "item"), vocabulary.skills_of(q)) for q in log.questions]
-    named = ([q.item] if unit == "item" else q.skills for q in known)
-    units = [[name for name in names if name in model.index] for names in named]
-    if not any(units[q] for q in np.unique(log.question)):
+    of_model = _difficulties(committee, unit)
+
+    questions = []  # the log's, as the model sees them
+    units_of = []  # for each question, its units that the model knows
+    for question in log.questions:
+        skills = vocabulary.skills_of(question)
+        questions.append(Question(question.item if unit == "item" else "", skills))
+        named = [question.item] if unit == "item" else skills
+        units_of.append([name for name in named if name in of_model.index])
+    if not any(units_of[question] for question in np.unique(log.question)):
         return pd.DataFrame(columns=[unit, "skills", "students", "model"])
 
-    first = _first_attempts(log, units)
+    first = _first_attempts(log, units_of)
     names = [question.item for question in first.questions]
-    skills = [vocabulary.item_skills.get(name, ()) if unit == "item" else [name] for name in names]
     table = pd.DataFrame(index=pd.Index(names, name=unit))
-    table["skills"] = pd.Series([tuple(map(vocabulary.label, own)) for own in skills], table.index)
+    skills_of = [vocabulary.item_skills.get(n, ()) if unit == "item" else [n] for n in names]
+    labels = [tuple(map(vocabulary.label, own)) for own in skills_of]
+    table["skills"] = pd.Series(labels, table.index)
     table["students"] = np.bincount(first.question, minlength=len(names))
-    if ratings := log.publisher_difficulty:
-        rated = pd.DataFrame(
-            {"unit": units, "rating": [ratings.get(q.item) for q in log.questions]}
-        )
-        table["publisher"] = (
-            rated.explode("unit").astype({"rating": float}).groupby("unit")["rating"].mean()
-        )
-    table["item analysis"] = (
-        1 - np.bincount(first.question, first.correct, len(names)) / table["students"]
-    )
-    table["IRT"] = _difficulties(_fit(first, "item", student_sd=1.0), "item")
+    if log.publisher_difficulty:
+        table["publisher"] = _publisher_ratings(log, units_of)
+    right = np.bincount(first.question, first.correct, len(names))
+    table["item analysis"] = 1 - right / table["students"]
+    irt = _fit_logistic(first, "item", student_sd=1.0)
+    table["IRT"] = _difficulties(irt, "item")
     # PFA with an intercept for each unit, over whole histories.
-    pfa = _fit(replace(log, questions=known), "both", per_tag=["wins", "fails"], log_counts=True)
-    table["PFA"], table["model"] = _difficulties(pfa, unit), model
+    seen = replace(log, questions=questions)
+    pfa = _fit_logistic(seen, "both", per_tag=["wins", "fails"], log_counts=True)
+    table["PFA"] = _difficulties(pfa, unit)
+    table["model"] = of_model
     return table[table["students"] >= MIN_STUDENTS].sort_index().reset_index()
 
 
@@ -85,3 +63,46 @@ def correlations(table: pd.DataFrame) -> pd.DataFrame:
     """Pearson's r between the sources."""
     sources = table[[name for name in SOURCES if name in table]].astype(float)
     return sources.corr(min_periods=3).rename_axis("source").reset_index()
+
+
+def _difficulties(committee: Committee, unit: str) -> pd.Series:
+    table = fitted.items(committee) if unit == "item" else fitted.skills(committee)
+    return table.set_index(unit)["difficulty"]
+
+
+def _fit_logistic(log: Log, prefer: str, **arguments: Any) -> Committee:
+    everyone = Part.of(log)
+    model = Logistic(Vocabulary.learn(log, everyone, prefer=prefer), **arguments)
+    convex.solve(model, Sequences.of(log, model.vocabulary), everyone, l2=1.0)
+    return Committee([model])
+
+
+def _publisher_ratings(log: Log, units_of: list[list[str]]) -> pd.Series:
+    """For each unit, the mean over its questions."""
+    ratings = [log.publisher_difficulty.get(question.item) for question in log.questions]
+    rated = pd.DataFrame({"unit": units_of, "rating": pd.Series(ratings, dtype=float)})
+    return rated.explode("unit").groupby("unit")["rating"].mean()
+
+
+def _first_attempts(log: Log, units_of: list[list[str]]) -> Log:
+    """Each student's first answer on each unit, as a log whose items are those units."""
+    codes, names = pd.factorize(pd.Series([name for own in units_of for name in own]))
+    bounds = offsets_of([len(own) for own in units_of])
+
+    # An entry for each answer and each of its units.
+    starts = bounds[log.question]
+    stops = bounds[log.question + 1]
+    unit = codes[spans(starts, stops)]
+    answer = np.arange(len(log)).repeat(stops - starts)
+    student = log.student_of(answer)
+
+    is_first = ~pd.Series(student * len(names) + unit).duplicated().to_numpy()
+    present, lengths = np.unique(student[is_first], return_counts=True)
+    return Log(
+        students=[log.students[s] for s in present],
+        offsets=offsets_of(lengths),
+        questions=[Question(name, ()) for name in names],
+        question=unit[is_first].astype(np.int32),
+        correct=log.correct[answer[is_first]],
+        row=answer[is_first],
+    )

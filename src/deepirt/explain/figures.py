@@ -3,8 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
-from functools import cache, wraps
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from textwrap import shorten
 from typing import Any
 
@@ -16,8 +17,11 @@ from matplotlib.figure import Figure
 
 from deepirt.explain.difficulty import SOURCES
 from deepirt.explain.trajectory import TITLES, Trajectory
+from deepirt.inference.scores import sigmoid
 
-BLUE, ORANGE, GREY = "#2166ac", "#d6604d", "#7b8794"
+BLUE = "#2166ac"
+ORANGE = "#d6604d"
+GREY = "#7b8794"
 _OTHER_SCRIPTS = [
     "Noto Sans CJK JP",
     "Noto Sans CJK SC",
@@ -30,13 +34,10 @@ _OTHER_SCRIPTS = [
 @cache
 def _style() -> Any:
     installed = {font.name for font in font_manager.fontManager.ttflist}
+    fallbacks = [name for name in _OTHER_SCRIPTS if name in installed]
     return {
         "text.parse_math": False,  # a skill named $x$ is text
-        "font.family": [
-            "DejaVu Sans",
-            *(name for name in _OTHER_SCRIPTS if name in installed),
-            "sans-serif",
-        ],
+        "font.family": ["DejaVu Sans", *fallbacks, "sans-serif"],
         "svg.fonttype": "none",
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -45,105 +46,107 @@ def _style() -> Any:
     }
 
 
-def styled(draw: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(draw)
-    def wrapped(*args: Any) -> Any:
-        with (
-            mpl.rc_context(_style()),
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-        ):
-            return draw(*args)
-
-    return wrapped
+@contextmanager
+def _styled() -> Iterator[None]:
+    """Our style, without a warning for each letter that the fonts lack."""
+    with mpl.rc_context(_style()), warnings.catch_warnings(action="ignore", category=UserWarning):
+        yield
 
 
-@styled
+@_styled()
 def render(figure: Figure, format: str) -> bytes:
-    figure.savefig(data := io.BytesIO(), format=format, dpi=150)
-    return data.getvalue()
+    """The figure as a png, svg or pdf file."""
+    file = io.BytesIO()
+    figure.savefig(file, format=format, dpi=150)
+    return file.getvalue()
 
 
 def embedded(figure: Figure, format: str = "svg") -> str:
+    """The figure as the `src` of an image in a page."""
     kind = "svg+xml" if format == "svg" else format
     return f"data:image/{kind};base64,{base64.b64encode(render(figure, format)).decode()}"
 
 
-@styled
-def trajectory(found: Trajectory) -> Figure:
-    rows, steps = found.practised.shape
-    figure = Figure((11, 0.6 + len(found.panels) * (0.8 + 0.3 * rows)))
-    axes = figure.subplots(len(found.panels), sharex=True, squeeze=False)[:, 0]
-    skill, step = found.practised.nonzero()
-    for ax, (name, values) in zip(axes, found.panels.items(), strict=True):
+@_styled()
+def trajectory(student: Trajectory) -> Figure:
+    """Figure 4 of the paper: a heat map for each panel, with a mark for each answer."""
+    skills, steps = student.practised.shape
+    panels = len(student.panels)
+    figure = Figure((11, 0.6 + panels * (0.8 + 0.3 * skills)))
+    axes = figure.subplots(panels, sharex=True, squeeze=False)[:, 0]
+    step_edges = student.first + np.arange(steps + 1) - 0.5
+    skill_edges = np.arange(skills + 1) - 0.5
+    labels = [name if len(name) < 40 else name[:38] + "…" for name in student.skills]
+    skill, step = student.practised.nonzero()
+    fill = np.where(student.correct[step], "black", "white")
+    outline = np.where(student.correct[step], "white", "black")
+    for ax, (name, values) in zip(axes, student.panels.items(), strict=True):
         low, high = (-3, 3) if name == "ability" else (0, 1)
-        x = found.first + np.arange(steps + 1) - 0.5
-        cells = ax.pcolormesh(
-            x, np.arange(rows + 1) - 0.5, values, cmap="RdBu", vmin=low, vmax=high
-        )
-        fill = np.where(found.correct[step], "black", "white")
-        ax.scatter(
-            found.first + step,
-            skill,
-            c=fill,
-            edgecolors=np.where(found.correct[step], "white", "black"),
-            s=36,
-        )
-        ax.set_yticks(range(rows), [k if len(k) < 40 else k[:38] + "…" for k in found.skills])
-        ax.set(title=TITLES[name], ylim=(rows - 0.5, -0.5))
+        cells = ax.pcolormesh(step_edges, skill_edges, values, cmap="RdBu", vmin=low, vmax=high)
+        ax.scatter(student.first + step, skill, c=fill, edgecolors=outline, s=36)
+        ax.set_yticks(range(skills), labels)
+        ax.set(title=TITLES[name], ylim=(skills - 0.5, -0.5))
         figure.colorbar(cells, ax=ax, aspect=10, pad=0.01)
-    axes[-1].set_xlabel(f"Answers of {shorten(found.student, 60)} (filled: right, hollow: wrong)")
+    axes[-1].set_xlabel(f"Answers of {shorten(student.student, 60)} (filled: right, hollow: wrong)")
     return figure
 
 
-@styled
+@_styled()
 def pairs(table: pd.DataFrame) -> Figure:
+    """Figure 3 of the paper: each source of difficulties against each other."""
     names = [name for name in SOURCES if name in table]
-    figure, r = Figure((1.9 * len(names), 1.9 * len(names))), table[names].astype(float).corr()
+    r = table[names].astype(float).corr()
+    figure = Figure((1.9 * len(names), 1.9 * len(names)))
     axes = figure.subplots(len(names), len(names), squeeze=False)
-    for (i, j), ax in np.ndenumerate(axes):
-        if i == j:
-            ax.hist(table[names[i]].dropna(), 15, color=GREY)
-            ax.set(title=names[i], yticks=[])
-        elif i < j:
-            ax.scatter(
-                table[names[j]], table[names[i]], s=6, alpha=0.5, color=BLUE, rasterized=True
-            )
+    for (row, column), ax in np.ndenumerate(axes):
+        x = table[names[column]]
+        y = table[names[row]]
+        if row == column:
+            ax.hist(x.dropna(), 15, color=GREY)
+            ax.set(title=names[row], yticks=[])
+        elif row < column:
+            ax.scatter(x, y, s=6, alpha=0.5, color=BLUE, rasterized=True)
         else:
             ax.axis("off")
-            ax.text(0.5, 0.5, f"r = {r.iloc[i, j]:.2f}", ha="center", va="center", size=14)
+            ax.text(0.5, 0.5, f"r = {r.iloc[row, column]:.2f}", ha="center", va="center", size=14)
     return figure
 
 
-@styled
+@_styled()
 def calibration(table: pd.DataFrame) -> Figure:
-    ax = Figure((4.6, 4.2)).subplots()
+    """Draws the table of `accuracy.calibration`."""
+    figure = Figure((4.6, 4.2))
+    ax = figure.subplots()
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)
     size = 15 + 200 * table["answers"] / table["answers"].max()
     ax.scatter(table["predicted"], table["observed"], s=size, color=BLUE, clip_on=False)
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted chance", ylabel="Share answered right")
-    return ax.figure  # type: ignore[return-value]
+    return figure
 
 
-@styled
+@_styled()
 def history(table: pd.DataFrame) -> Figure:
-    ax = Figure((7.5, 3.2)).subplots()
+    """Draws the table of `accuracy.by_history`."""
+    figure = Figure((7.5, 3.2))
+    ax = figure.subplots()
     ax.plot(table["earlier answers"], table["accuracy"], "o-", color=BLUE, label="Accuracy")
     ax.plot(table["earlier answers"], table["auc"], "s-", color=ORANGE, label="AUC")
     ax.set_xlabel("Earlier answers by the student")
     ax.tick_params(axis="x", labelsize=8)
     ax.legend(frameon=False)
-    return ax.figure  # type: ignore[return-value]
+    return figure
 
 
-@styled
-def students(panels: dict[str, pd.DataFrame]) -> Figure:
+@_styled()
+def students(by_model: dict[str, pd.DataFrame]) -> Figure:
     """Slides 12 and 15: each student's init against their learn, on the scale of probability."""
-    figure = Figure((2.9 * len(panels), 3.3))
-    axes = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
-    for ax, (name, own) in zip(axes, panels.items(), strict=True):
-        x, y = (1 / (1 + np.exp(-own[part])) for part in ("init", "learn"))
+    figure = Figure((2.9 * len(by_model), 3.3))
+    axes = figure.subplots(1, len(by_model), sharex=True, sharey=True, squeeze=False)[0]
+    for ax, (model, own) in zip(axes, by_model.items(), strict=True):
         colour = np.where(own["upper"] > 0.5, BLUE, ORANGE) if "upper" in own else GREY
-        ax.scatter(x, y, s=7, alpha=0.6, c=colour, linewidths=0)
-        ax.set(title=name, xlabel="Init", xlim=(0, 1), ylim=(0, 1))
+        ax.scatter(
+            sigmoid(own["init"]), sigmoid(own["learn"]), s=7, alpha=0.6, c=colour, linewidths=0
+        )
+        ax.set(title=model, xlabel="Init", xlim=(0, 1), ylim=(0, 1))
     axes[0].set_ylabel("Learn")
     return figure

@@ -1,8 +1,8 @@
-"""Tables as CSV, Markdown and LaTeX, with users' text kept as text in each."""
+"""Tables as CSV, Parquet, Markdown and LaTeX, with users' text kept as text in each."""
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,88 @@ from pyarrow import csv
 from deepirt import files
 from deepirt.errors import DeepIRTError
 
+Frames = pd.DataFrame | Iterable[pd.DataFrame]  # one table, whole or a few rows at a time
+
 _FORMULA = r"^\s*[=@+\-]|^[\t\r]"
 _NUMBER = r"^[+\-]?\d*\.?\d+(e[+\-]?\d+)?$"
+# An underscore within a word is inert.
+_MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX_ESCAPES = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {"±": r"$\pm$", "×": r"$\times$", "–": "--", "−": "$-$"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
+)
+
+
+def write_table(frames: Frames, path: Path) -> None:
+    """CSV or Parquet, by the file's name."""
+    suffix = path.suffix.lower()
+    if suffix == ".csv":
+        write_csv(frames, path)
+    elif suffix in (".parquet", ".pq"):
+        _write_parquet(frames, path)
+    else:
+        raise DeepIRTError(
+            f"Cannot tell the format of {path.name}. End its name in .csv or .parquet."
+        )
+
+
+def write_csv(frames: Frames, path: Path) -> None:
+    """A file that a spreadsheet opens with the right letters, and in which it runs nothing."""
+    with files.replacing(path) as scratch:
+        all_ascii = True
+        with scratch.open("wb") as file:
+            for lines in _csv_pieces(frames):
+                all_ascii &= lines.isascii()
+                file.write(lines)
+        if not all_ascii:  # without a byte-order mark, Excel takes UTF-8 for a Western code page
+            files.prepend(scratch, "\ufeff".encode())
+
+
+def _write_parquet(frames: Frames, path: Path) -> None:
+    tables = map(_to_arrow, _each(frames))
+    first = next(tables)
+    with files.replacing(path) as scratch, pq.ParquetWriter(scratch, first.schema) as writer:
+        writer.write(first)
+        for table in tables:
+            writer.write(table)
+
+
+def _each(frames: Frames) -> Iterable[pd.DataFrame]:
+    return [frames] if isinstance(frames, pd.DataFrame) else frames
+
+
+def _to_arrow(frame: pd.DataFrame) -> pa.Table:
+    columns = []
+    for name, column in frame.items():
+        if column.dtype != object:
+            columns.append(pa.array(column, from_pandas=True))
+        elif name == "skills":  # tuples, of which few are distinct
+            codes, distinct = pd.factorize(column)
+            columns.append(pa.array(list(distinct), pa.list_(pa.string())).take(codes))
+        else:
+            columns.append(pa.array(column.astype("str"), from_pandas=True))
+    return pa.table(columns, [str(name) for name in frame.columns])
+
+
+def _csv_pieces(frames: Frames) -> Iterator[bytes]:
+    for n, frame in enumerate(_each(frames)):
+        if n == 0:  # the header is users' text too, so it is written as a row
+            header = {str(at): [str(name)] for at, name in enumerate(frame.columns)}
+            yield _csv_lines(pa.table(header))
+        yield _csv_lines(_to_arrow(frame))
+
+
+def _csv_lines(table: pa.Table) -> bytes:
+    table = pa.table([_inert(column) for column in table.columns], table.column_names)
+    file = io.BytesIO()
+    try:
+        csv.write_csv(table, file, csv.WriteOptions(include_header=False, quoting_style="none"))
+    except pa.ArrowInvalid:  # a cell needs quotes; Arrow then quotes all text
+        file = io.BytesIO()
+        csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+    return file.getvalue()
 
 
 def _inert(column: Any) -> Any:
@@ -26,97 +106,49 @@ def _inert(column: Any) -> Any:
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     labels = pc.unique(column).drop_null()
-    risky = pc.and_not(*(pc.match_substring_regex(labels, p) for p in (_FORMULA, _NUMBER)))
-    if not pc.any(risky).as_py():
+    like_formula = pc.match_substring_regex(labels, _FORMULA)
+    like_number = pc.match_substring_regex(labels, _NUMBER)
+    risky = labels.filter(pc.and_not(like_formula, like_number))
+    if len(risky) == 0:
         return column
-    marked = pc.is_in(column, labels.filter(risky))
-    return pc.if_else(marked, pc.utf8_replace_slice(column, 0, 0, "'"), column)
-
-
-def _arrow(frame: pd.DataFrame) -> pa.Table:
-    columns = []
-    for name, column in frame.items():
-        if name == "skills" and column.dtype == object:
-            codes, distinct = pd.factorize(column)
-            columns.append(pa.array(list(distinct), pa.list_(pa.string())).take(codes))
-        else:
-            mixed = column.dtype == object
-            columns.append(pa.array(column.astype("str") if mixed else column, from_pandas=True))
-    return pa.table(columns, list(map(str, frame.columns)))
-
-
-def _csv(table: pa.Table) -> bytes:
-    table = pa.table(list(map(_inert, table.columns)), table.column_names)
-    try:
-        csv.write_csv(
-            table,
-            text := io.BytesIO(),
-            csv.WriteOptions(include_header=False, quoting_style="none"),
-        )
-    except pa.ArrowInvalid:  # a cell needs quotes; Arrow then quotes all text
-        csv.write_csv(table, text := io.BytesIO(), csv.WriteOptions(include_header=False))
-    return text.getvalue()
-
-
-def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:
-    with files.replacing(path) as scratch:
-        wide = False
-        with scratch.open("wb") as file:
-            for n, frame in enumerate([frames] if isinstance(frames, pd.DataFrame) else frames):
-                header = pa.table({str(at): [str(name)] for at, name in enumerate(frame.columns)})
-                data = (b"" if n else _csv(header)) + _csv(_arrow(frame))
-                wide |= not data.isascii()
-                file.write(data)
-        if wide:  # without a byte-order mark, Excel takes UTF-8 for a Western code page
-            files.prepend(scratch, "\ufeff".encode())
-
-
-def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:
-    """CSV or Parquet, by the file's name."""
-    if path.suffix.lower() == ".csv":
-        return write_csv(frames, path)
-    if path.suffix.lower() not in (".parquet", ".pq"):
-        raise DeepIRTError(f"Cannot tell the format of {path}. End its name in .csv or .parquet.")
-    tables = map(_arrow, [frames] if isinstance(frames, pd.DataFrame) else frames)
-    first = next(tables)
-    with files.replacing(path) as scratch, pq.ParquetWriter(scratch, first.schema) as writer:
-        writer.write(first)
-        for table in tables:
-            writer.write(table)
+    return pc.if_else(pc.is_in(column, risky), pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
 def cell(value: Any) -> str:
+    """A value as people see it."""
     if pd.isna(value):
         return "–"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}".replace("-0.000", "0.000")
-    return f"{value:,}" if type(value) is int else str(value)
+    if type(value) is int:
+        return f"{value:,}"
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}"
 
 
 def rows(frame: pd.DataFrame) -> list[list[str]]:
-    return [
-        list(map(str, frame.columns)),
-        *([cell(v) for v in row] for row in frame.astype(object).to_numpy().tolist()),
-    ]
+    """The header and then each row, as text."""
+    header = [str(name) for name in frame.columns]
+    body = [[cell(value) for value in row] for row in frame.astype(object).to_numpy().tolist()]
+    return [header, *body]
 
 
 def markdown(frame: pd.DataFrame) -> str:
-    def plain(text: str) -> str:
-        marks = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"  # an underscore within a word is inert
-        return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
-
-    head, *body = ([plain(text) for text in row] for row in rows(frame))
-    return "".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *body])
+    escaped = [[_markdown_text(text) for text in row] for row in rows(frame)]
+    escaped.insert(1, ["---"] * frame.shape[1])
+    return "".join(f"| {' | '.join(row)} |\n" for row in escaped)
 
 
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {"±": r"$\pm$", "×": r"$\times$", "–": "--", "−": "$-$"}
-_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
+def _markdown_text(text: str) -> str:
+    one_line = " ".join(text.split())
+    return _MARKDOWN_MARKS.sub(r"\\\g<0>", one_line)
 
 
 def latex(frame: pd.DataFrame) -> str:
     """Needs the booktabs package."""
-    escape = str.maketrans(_LATEX)
-    head, *body = (" & ".join(t.translate(escape) for t in row) + r" \\" for row in rows(frame))
-    start = [rf"\begin{{tabular}}{{{'l' * frame.shape[1]}}}", r"\toprule", head, r"\midrule"]
-    return "\n".join([*start, *body, r"\bottomrule", r"\end{tabular}", ""])
+    lines = []
+    for row in rows(frame):
+        lines.append(" & ".join(text.translate(_LATEX_ESCAPES) for text in row) + r" \\")
+    begin = r"\begin{tabular}{" + "l" * frame.shape[1] + "}"
+    top = [begin, r"\toprule", lines[0], r"\midrule"]
+    bottom = [r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(top + lines[1:] + bottom) + "\n"

@@ -11,7 +11,8 @@ from deepirt.data.splits import Part
 from deepirt.inference.committee import Committee
 from deepirt.inference.knowledge import Probes
 
-STEPS, SKILLS = 60, 8  # a student's latest answers, and the skills they practised most in them
+STEPS = 60  # a student's latest answers
+SKILLS = 8  # the skills that they practised most in those
 TITLES = {
     "ability": "Ability",
     "mastery": "Chance of mastery",
@@ -25,39 +26,59 @@ class Trajectory:
     first: int  # the number of the first answer shown, from 1
     correct: ndarray  # [steps]
     skills: list[str]
-    practised: ndarray  # [skills, steps]
-    panels: dict[str, ndarray]  # [skills, steps], after each answer
+    practised: ndarray  # [skills, steps], bool
+    panels: dict[str, ndarray]  # [skills, steps] for each of TITLES that the model has
 
     def frame(self) -> pd.DataFrame:
-        skill, step = (x.ravel() for x in np.indices(self.practised.shape))
-        answer = pd.array(self.correct[step], dtype="Int8")
-        answer[~self.practised.ravel()] = pd.NA
-        names = {"student": self.student, "skill": np.array(self.skills, object)[skill]}
-        values = {name: x.ravel() for name, x in self.panels.items()}
-        return pd.DataFrame(names | {"step": self.first + step, "correct": answer} | values)
+        """A row for each skill and step. `correct` is blank where another skill was practised."""
+        skill, step = np.indices(self.practised.shape).reshape(2, -1)
+        correct = pd.array(self.correct[step], dtype="Int8")
+        correct[~self.practised.ravel()] = pd.NA
+        columns = {
+            "student": self.student,
+            "skill": np.array(self.skills, object)[skill],
+            "step": self.first + step,
+            "correct": correct,
+        }
+        for name, panel in self.panels.items():
+            columns[name] = panel.ravel()
+        return pd.DataFrame(columns)
 
 
 def trajectories(committee: Committee, log: Log) -> list[Trajectory]:
-    part, data, every = Part.of(log), committee.encode(log), Probes(committee)
-    part = Part(part.start, np.maximum(part.start, part.stop - STEPS), part.stop)
-    member, found = every.membership(log), []
-    for chunk in part.chunks(1 << 16, min(50, committee.students_at_once)):
-        cuts = (chunk.stop - chunk.scored).cumsum()[:-1]
-        practice = np.split(member[log.question[chunk.answers()]].toarray().astype(bool), cuts)
-        shown = list(map(_most_practised, practice))
-        union = np.unique(np.concatenate(shown))
-        places = np.array([union.searchsorted(np.resize(own, SKILLS)) for own in shown])
-        traced = Probes(committee, [every.skills[k] for k in union]).trace(data, chunk, places)
-        split = {name: np.split(traced[name], cuts) for name in TITLES if name in traced}
-        for n, (s, own) in enumerate(zip(log.student_of(chunk.start), shown, strict=True)):
+    """One for each student in the log, with the estimates just after each answer."""
+    whole = Part.of(log)
+    latest = Part(whole.start, np.maximum(whole.start, whole.stop - STEPS), whole.stop)
+    data = committee.encode(log)
+    every = Probes(committee)
+    practises = every.membership(log)  # [questions, skills]
+
+    found = []
+    for chunk in latest.chunks(1 << 16, min(50, committee.students_at_once)):
+        between_students = (chunk.stop - chunk.scored).cumsum()[:-1]
+        practice = practises[log.question[chunk.answers()]].toarray().astype(bool)
+        practice_of = np.split(practice, between_students)  # [steps, skills] each
+        skills_of = [_most_practised(own) for own in practice_of]
+
+        # Each student is asked only about their own skills, repeated to fill SKILLS places.
+        asked = np.unique(np.concatenate(skills_of))
+        places = np.array([asked.searchsorted(np.resize(own, SKILLS)) for own in skills_of])
+        probes = Probes(committee, [every.skills[k] for k in asked])
+        traced = probes.trace(data, chunk, places)  # [answers, SKILLS] each
+        panels_of = {
+            name: np.split(traced[name], between_students) for name in TITLES if name in traced
+        }
+
+        for n, student in enumerate(log.student_of(chunk.start)):
+            skills = skills_of[n]
             found.append(
                 Trajectory(
-                    log.students[s],
-                    int(chunk.scored[n] - chunk.start[n]) + 1,
-                    log.correct[chunk.scored[n] : chunk.stop[n]],
-                    [every.vocabulary.label(every.skills[k]) for k in own],
-                    practice[n][:, own].T,
-                    {name: x[n][:, : len(own)].T for name, x in split.items()},
+                    student=log.students[student],
+                    first=int(chunk.scored[n] - chunk.start[n]) + 1,
+                    correct=log.correct[chunk.scored[n] : chunk.stop[n]],
+                    skills=[every.vocabulary.label(every.skills[k]) for k in skills],
+                    practised=practice_of[n][:, skills].T,
+                    panels={name: own[n][:, : len(skills)].T for name, own in panels_of.items()},
                 )
             )
     return found
@@ -65,5 +86,7 @@ def trajectories(committee: Committee, log: Log) -> list[Trajectory]:
 
 def _most_practised(practice: ndarray) -> ndarray:
     """In the order the student met them; the first skill stands in if they met no known one."""
-    top = np.argsort(-practice.sum(0), kind="stable")[: max(1, min(SKILLS, practice.any(0).sum()))]
-    return top[practice[:, top].argmax(0).argsort(kind="stable")]
+    met = np.count_nonzero(practice.any(0))
+    top = np.argsort(-practice.sum(0), kind="stable")[: np.clip(met, 1, SKILLS)]
+    first_met = practice[:, top].argmax(0)
+    return top[first_met.argsort(kind="stable")]

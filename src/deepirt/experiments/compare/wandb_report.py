@@ -7,52 +7,75 @@ from typing import Any
 
 import pandas as pd
 
-from deepirt import files
 from deepirt.errors import DeepIRTError
-from deepirt.experiments.runs import Group, brief
+from deepirt.experiments.compare.groups import Group, brief
 from deepirt.explain.tables import markdown
 from deepirt.training.journal import import_wandb, require_key
 
+FILE = "wandb-report.json"
 
-def build(groups: Sequence[Group], scores: pd.DataFrame, entity: str) -> Any:
+
+def build(groups: Sequence[Group], scores: pd.DataFrame) -> Any:
+    """The report, not yet sent: the scores, curves by group, and parallel coordinates."""
     import_wandb()
-    from wandb_workspaces.reports import v2 as wr
+    from wandb_workspaces.reports import v2 as reports
 
     loggers = [run.config["logger"] for group in groups for run in group.runs]
     projects = {logger.get("project") for logger in loggers}
     if len(projects) > 1 or None in projects:
         raise DeepIRTError("A W&B report needs runs logged with logger=wandb to one project.")
-    names = sorted({logger["group"] for logger in loggers})
-    settings = {k: v for group in groups for k, v in brief(group.runs[0].settings).items()}
-    axes = [k for k, v in settings.items() if k.startswith("model.") and type(v) in (int, float)]
-    metrics: list[Any] = [
-        *map(wr.Config, [*axes, "optimizer.lr"]),
-        *map(wr.SummaryMetric, ["val_loss", "val_auc"]),
+    group_names = sorted({logger["group"] for logger in loggers})
+    runs = reports.Runset(
+        filters=f"Metric('Group') in {group_names!r}", groupby=["group", "jobType"]
+    )
+
+    panels: list[Any] = [
+        reports.LinePlot(title=curve, x="epoch", y=[curve])
+        for curve in ("val_auc", "val_loss", "train_loss")
     ]
-    curves = [wr.LinePlot(title=y, x="epoch", y=[y]) for y in ("val_auc", "val_loss", "train_loss")]
-    columns = [wr.ParallelCoordinatesPlotColumn(metric=metric) for metric in metrics]
-    runs = wr.Runset(filters=f"Metric('Group') in {names!r}", groupby=["group", "jobType"])
-    panels: list[Any] = [*curves, wr.ParallelCoordinatesPlot(columns=columns)]
-    blocks: list[Any] = [wr.H1("Scores"), wr.MarkdownBlock(markdown(scores)), wr.H1("Training")]
-    return wr.Report(
+    axes: list[Any] = [reports.Config(key) for key in _numeric_settings(groups)]
+    axes += [reports.SummaryMetric("val_loss"), reports.SummaryMetric("val_auc")]
+    columns = [reports.ParallelCoordinatesPlotColumn(metric=axis) for axis in axes]
+    panels.append(reports.ParallelCoordinatesPlot(columns=columns))
+
+    return reports.Report(
         project=projects.pop(),
-        entity=entity,
+        entity=loggers[0].get("entity") or os.environ.get("WANDB_ENTITY", ""),
         title="Model comparison",
-        blocks=[*blocks, wr.PanelGrid(runsets=[runs], panels=panels)],
+        blocks=[
+            reports.H1("Scores"),
+            reports.MarkdownBlock(markdown(scores)),
+            reports.H1("Training"),
+            reports.PanelGrid(runsets=[runs], panels=panels),
+        ],
     )
 
 
-def publish(groups: Sequence[Group], scores: pd.DataFrame, folder: Path) -> str:
-    """Writes the report's definition, and unless WANDB_MODE is offline, sends it."""
-    named = groups[0].runs[0].config["logger"].get("entity") or os.environ.get("WANDB_ENTITY")
-    report, path = build(groups, scores, named or ""), folder / "wandb-report.json"
-    files.write(path, report._to_model().model_dump_json(by_alias=True, exclude_none=True))
+def _numeric_settings(groups: Sequence[Group]) -> list[str]:
+    settings: dict[str, Any] = {}
+    for group in groups:
+        settings |= brief(group.runs[0].settings)
+    numeric = [key for key, value in settings.items() if type(value) in (int, float)]
+    return [key for key in numeric if key.startswith("model.")] + ["optimizer.lr"]
+
+
+def definition(report: Any) -> str:
+    """The report as the JSON that W&B stores.
+
+    wandb-workspaces has no public way to this without a server. This is our one use of its
+    private names, and pyproject.toml holds it to the minor version that has this one.
+    """
+    return report._to_model().model_dump_json(by_alias=True, exclude_none=True)
+
+
+def publish(report: Any, folder: Path) -> str:
+    """Sends the report unless WANDB_MODE forbids it, and says what happened."""
     if os.environ.get("WANDB_MODE") in ("offline", "disabled"):
-        return f"WANDB_MODE keeps W&B offline, so its report was only written to {path}"
+        return f"WANDB_MODE keeps W&B offline, so its report was only written to {folder / FILE}"
     require_key()
     wandb = import_wandb()
     try:
-        report.entity = named or wandb.Api().default_entity
+        report.entity = report.entity or wandb.Api().default_entity
         return f"Published {report.save().url}"
     except wandb.Error as error:
         raise DeepIRTError(

@@ -2,20 +2,21 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 from deepirt.data.splits import FOLDS
 from deepirt.errors import DeepIRTError
 
-Settings = dict[str, Any]  # override key -> value
-Compose = Callable[[Settings], dict[str, Any]]  # the whole config under these settings
+Overrides = dict[str, Any]  # an override's key, with any leading "+", and its value
+Compose = Callable[[Overrides], dict[str, Any]]  # the whole config under these overrides
 
 FOLD = "data.fold"
 REPEATS = (FOLD, "seed", "data.seed")
-_TUNABLE_DATA = ("data.tag", "data.batch_size", "data.window")
+TUNABLE_DATA = ("data.tag", "data.batch_size", "data.window")  # they leave the answers the same
+_STUDY_KEYS = ("data", "model", "experiment", "model._target_", "refit", "refit_epochs")
 
 
 @dataclass(frozen=True)
@@ -27,21 +28,26 @@ class Range:
     whole: bool = False
 
 
+Axis = list[Any] | Range  # the values that one key may take
+
+
 def bare(key: str) -> str:
     return key.lstrip("+")
 
 
-def role(key: str) -> str:
+def role(key: str) -> Literal["repeat", "study", "choice"]:
     """A repeat is averaged over, a study key makes losses incomparable, and the rest are chosen."""
     key = bare(key)
     if key in REPEATS:
         return "repeat"
-    other_answers = key.startswith("data.") and key not in _TUNABLE_DATA
-    apart = key in ("data", "model", "experiment", "model._target_", "refit", "refit_epochs")
-    return "study" if apart or other_answers else "choice"
+    changes_answers = key.startswith("data.") and key not in TUNABLE_DATA
+    if key in _STUDY_KEYS or changes_answers:
+        return "study"
+    return "choice"
 
 
-def grid(axes: dict[str, Any]) -> list[Settings]:
+def grid(axes: dict[str, Any]) -> list[Overrides]:
+    """Every combination of the listed values."""
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
@@ -50,63 +56,83 @@ class Plan:
     """One study: a data set and a model, with what is chosen and what is repeated."""
 
     name: str
-    settings: Settings
+    settings: Overrides  # what sets this study apart from the sweep's others
     config: dict[str, Any]  # at the first value of each varied key
-    choices: dict[str, list[Any] | Range] = field(default_factory=dict)
+    choices: dict[str, Axis] = field(default_factory=dict)
     repeats: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
     def folder(self) -> str:
+        """The name as a directory's, with a checksum wherever that lost something."""
         words = re.sub(r"[^\w.]+", "-", self.name, flags=re.ASCII)
-        plain = self.name.count(" ") == 1 and words == self.name.replace(" ", "-")
-        return words if plain else f"{words[:80]}-{zlib.crc32(self.name.encode()):08x}"
+        if self.name.count(" ") == 1 and words == self.name.replace(" ", "-"):
+            return words
+        return f"{words[:80]}-{zlib.crc32(self.name.encode()):08x}"
 
     @property
     def validates(self) -> bool:
         """Whether its jobs are trials, which never score test students."""
-        return bool(self.choices) or any(bare(key) == FOLD for key in self.repeats)
+        return bool(self.choices) or FOLD in map(bare, self.repeats)
 
     @property
     def is_grid(self) -> bool:
         return not any(isinstance(axis, Range) for axis in self.choices.values())
 
-    def samples(self) -> Iterator[Settings]:
+    def samples(self) -> Iterator[Overrides]:
         """Enough settings to meet every listed value, and both ends of every range."""
-        axes = {key: _ends(axis) for key, axis in (self.choices | self.repeats).items()}
-        for n in range(max(map(len, axes.values()), default=1)):
-            yield self.settings | {key: axis[min(n, len(axis) - 1)] for key, axis in axes.items()}
+        axes = {key: _extremes(axis) for key, axis in (self.choices | self.repeats).items()}
+        longest = max(map(len, axes.values()), default=1)
+        for n in range(longest):
+            sample = {key: values[min(n, len(values) - 1)] for key, values in axes.items()}
+            yield self.settings | sample
 
 
-def _ends(axis: list[Any] | Range) -> list[Any]:
-    if isinstance(axis, Range):
-        return [int(end) if axis.whole else end for end in (axis.low, axis.high)]
-    return axis
+def _extremes(axis: Axis) -> list[Any]:
+    if not isinstance(axis, Range):
+        return axis
+    if axis.whole:
+        return [int(axis.low), int(axis.high)]
+    return [axis.low, axis.high]
 
 
 def make_plans(
-    axes: dict[str, list[Any] | Range], optional: set[str], fixed: set[str], compose: Compose
+    axes: dict[str, Axis], optional: Collection[str], fixed: Collection[str], compose: Compose
 ) -> list[Plan]:
-    """`optional` keys apply only to the models that have them; `fixed` ones are not varied."""
+    """A plan for each combination of the study keys.
+
+    Args:
+        axes: every varied key, with its values.
+        optional: the keys that an experiment file varies, for the models that have them.
+        fixed: the keys that are set to one value.
+        compose: gives the config under some overrides.
+    """
     by_role: dict[str, dict[str, Any]] = {"study": {}, "choice": {}, "repeat": {}}
     for key, axis in axes.items():
         if isinstance(axis, Range) and role(key) != "choice":
             raise DeepIRTError(f"{key} is not a setting to search over. List its values instead.")
         by_role[role(key)][key] = axis
+
     plans = []
     for settings in grid(by_role["study"]):
-        base = compose(settings)
+        config = compose(settings)
         choices = {
             key: axis
             for key, axis in by_role["choice"].items()
-            if key not in optional or not key.startswith("model.") or key[6:] in base["model"]
+            if key not in optional or not key.startswith("model.") or key[6:] in config["model"]
         }
         repeats = dict(by_role["repeat"])
-        folded = FOLD in fixed or FOLD in map(bare, repeats) or base["data"]["split"] == "time"
-        if choices and not folded:
+        names_folds = FOLD in fixed or FOLD in map(bare, repeats)
+        if choices and not names_folds and config["data"]["split"] != "time":
             repeats[FOLD] = list(range(FOLDS))
-        others = [f"{bare(k)}={v}" for k, v in settings.items() if k not in ("data", "model")]
-        name = " ".join([base["data"]["name"], base["model"]["name"], *others])
-        plan = Plan(name, settings, base, choices, repeats)
+        plan = Plan(_study_name(settings, config), settings, config, choices, repeats)
         plan.config = compose(next(plan.samples()))
         plans.append(plan)
     return plans
+
+
+def _study_name(settings: Overrides, config: dict[str, Any]) -> str:
+    words = [config["data"]["name"], config["model"]["name"]]
+    for key, value in settings.items():
+        if key not in ("data", "model"):
+            words.append(f"{bare(key)}={value}")
+    return " ".join(words)

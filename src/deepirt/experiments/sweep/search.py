@@ -1,132 +1,187 @@
 """One Optuna study, driven by ask and tell so that it resumes exactly where it stopped."""
 
-import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import optuna
+from optuna.exceptions import StorageInternalError
+from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import URL
+from sqlalchemy.exc import DBAPIError
 
-from deepirt.experiments.sweep.jobs import Job, Runner
-from deepirt.experiments.sweep.plan import Plan, Range, Settings, bare, grid
+from deepirt.errors import DeepIRTError
+from deepirt.experiments.sweep.jobs import Job, Runner, Trial
+from deepirt.experiments.sweep.plan import Overrides, Plan, Range, bare, grid
+
+# Folds differ in difficulty, so a trial is compared with the best one fold by fold. At this
+# p-value, losing the first two is enough to be pruned.
+PRUNING_THRESHOLD = 0.3
+
+
+@contextmanager
+def open_storage(path: Path) -> Iterator[RDBStorage]:
+    """The sweep's SQLite file. Within the block, a fault of that file gets a short message."""
+    url = URL.create("sqlite", database=str(path.absolute()))
+    try:
+        yield RDBStorage(url.render_as_string())
+    except (DBAPIError, StorageInternalError) as error:
+        cause = error.__cause__ if isinstance(error, StorageInternalError) else error
+        raise DeepIRTError(
+            f"Cannot use {path}: {getattr(cause, 'orig', cause)}. If the disk is full, free some "
+            "space and repeat the command: finished jobs are kept. If the file is damaged, "
+            "restore it or choose another hydra.sweep.dir."
+        ) from error
 
 
 @dataclass
-class Trial:
-    plan: Plan
-    number: int | str
-    choice: Settings
-    jobs: list[Job]
-    pruned: bool = False
+class _Entry:
+    """A trial while its wave runs."""
 
-    @property
-    def state(self) -> str:
-        failed = any(job.metrics is None for job in self.jobs)
-        if not failed and any(
-            job.metrics and job.metrics.get("converged") is False for job in self.jobs
-        ):
-            return "unconverged"
-        return "failed" if failed else "pruned" if self.pruned else "complete"
-
-    def mean(self, *path: str) -> Any:
-        values: Any = [job.metrics for job in self.jobs]
-        for key in path:
-            values = [value[key] for value in values]
-        return None if None in values else fmean(values)
+    trial: Trial  # its `jobs` are those run so far
+    planned: list[Job]
+    stored: FrozenTrial | None  # as an earlier command left it
+    live: optuna.Trial | None  # unless Optuna already has its result
 
 
 class Search:
-    def __init__(self, plan: Plan, storage: Any, runner: Runner, budget: int, prune: Any) -> None:
-        self.plan, self.runner = plan, runner
+    """Runs one plan's trials.
+
+    Args:
+        plan: the study.
+        storage: where Optuna keeps it.
+        runner: launches its jobs.
+        n_trials: how many settings to try. A grid tries each of its points instead.
+        prune: whether trailing trials stop early; "auto" prunes all but a grid.
+    """
+
+    def __init__(
+        self, plan: Plan, storage: RDBStorage, runner: Runner, n_trials: int, prune: bool | str
+    ) -> None:
+        self.plan = plan
+        self.storage = storage
+        self.runner = runner
         self.points = grid(plan.choices) if plan.is_grid else []
-        self.budget = len(self.points) or budget
-        self.prunes = not plan.is_grid if prune == "auto" else prune
-        # Folds differ in difficulty, so a trial is compared with the best one fold by fold. At
-        # this threshold, losing the first two is enough.
-        pruner = optuna.pruners.WilcoxonPruner(p_threshold=0.3)
+        self.n_trials = len(self.points) or n_trials
+        self.prunes = not plan.is_grid if prune == "auto" else bool(prune)
         self.study = optuna.create_study(
             storage=storage,
             study_name=plan.name,
             direction="minimize",
-            pruner=pruner,
+            pruner=optuna.pruners.WilcoxonPruner(p_threshold=PRUNING_THRESHOLD),
             load_if_exists=True,
         )
 
     def run(self) -> list[Trial]:
-        stored = [t for t in self.study.get_trials(deepcopy=False) if "mends" not in t.user_attrs]
-        count = max(self.budget, len(stored))
+        """All the trials, with those that an earlier command finished."""
+        stored = [
+            trial
+            for trial in self.study.get_trials(deepcopy=False)
+            if "mends" not in trial.user_attrs
+        ]
+        count = max(self.n_trials, len(stored))
         # Nothing is learned between the points of a plain grid, so they are launched together.
         width = count if self.points and not self.prunes else self.runner.width
         trials = []
         for first in range(0, count, width):
-            numbers = range(first, min(first + width, count))
-            trials += self._wave({n: stored[n] if n < len(stored) else None for n in numbers})
+            wave = [
+                self._begin(number, stored[number] if number < len(stored) else None)
+                for number in range(first, min(first + width, count))
+            ]
+            self._run_jobs(wave)
+            for entry in wave:
+                self._finish(entry)
+                trials.append(entry.trial)
         return trials
 
-    def _wave(self, stored: dict[int, FrozenTrial | None]) -> list[Trial]:
-        trials, planned, live = [], {}, {}
-        for n, old in stored.items():
-            if old is None or not old.state.is_finished():
-                live[n] = optuna.Trial(self.study, old._trial_id) if old else self.study.ask()
-                params = self._suggest(live[n], n)
-            else:
-                params = old.params
-            choice = {key: self._value(key, params[bare(key)]) for key in self.plan.choices}
-            pruned = old is not None and old.state == TrialState.PRUNED
-            trials.append(Trial(self.plan, n, choice, [], pruned))
-            planned[n] = self.runner.jobs_of(self.plan, n, choice)
-            if old and pruned:
-                del planned[n][len(old.intermediate_values) :]
-        going, repeats = dict(zip(stored, trials, strict=True)), len(grid(self.plan.repeats))
-        size = 1 if self.prunes else repeats
-        for step in range(0, repeats, size):
-            jobs = [(n, job) for n in going for job in planned[n][step : step + size]]
-            for (n, _), job in zip(jobs, self.runner.run([job for _, job in jobs]), strict=True):
-                going[n].jobs.append(job)
-            for n in [n for n in going if n in live]:
-                if self._report(live[n], going[n]) and step + size < repeats:
-                    going.pop(n).pruned = True
-        for (n, old), trial in zip(stored.items(), trials, strict=True):
-            if n in live:
-                self._tell(live[n], trial)
-            elif old and old.state == TrialState.FAIL and trial.state == "complete":
-                self._mend(old, trial)
-        return trials
+    def _begin(self, number: int, stored: FrozenTrial | None) -> _Entry:
+        if stored and stored.state.is_finished():
+            live = None
+            params = stored.params
+        else:
+            live = self._reopen(stored) if stored else self.study.ask()
+            params = self._suggest(live, number)
+        choice = {key: self._value(key, params[bare(key)]) for key in self.plan.choices}
+        trial = Trial(self.plan, number, choice, jobs=[])
+        planned = self.runner.trial_jobs(self.plan, number, choice)
+        if stored and stored.state == TrialState.PRUNED:
+            trial.pruned = True
+            planned = planned[: len(stored.intermediate_values)]
+        return _Entry(trial, planned, stored, live)
 
-    def _suggest(self, trial: optuna.Trial, number: int) -> Settings:
+    def _reopen(self, interrupted: FrozenTrial) -> optuna.Trial:
+        study_id = self.storage.get_study_id_from_name(self.plan.name)
+        trial_id = self.storage.get_trial_id_from_study_id_trial_number(
+            study_id, interrupted.number
+        )
+        return optuna.Trial(self.study, trial_id)
+
+    def _run_jobs(self, wave: list[_Entry]) -> None:
+        """All at once, or where trials are pruned, one repeat of each trial at a time."""
+        repeats = len(grid(self.plan.repeats))
+        at_once = 1 if self.prunes else repeats
+        going = list(wave)
+        for start in range(0, repeats, at_once):
+            stop = start + at_once
+            owners = [entry for entry in going for _ in entry.planned[start:stop]]
+            jobs = [job for entry in going for job in entry.planned[start:stop]]
+            for entry, job in zip(owners, self.runner.run(jobs), strict=True):
+                entry.trial.jobs.append(job)
+            for entry in list(going):
+                if entry.live and self._report(entry.live, entry.trial) and stop < repeats:
+                    entry.trial.pruned = True
+                    going.remove(entry)
+
+    def _suggest(self, live: optuna.Trial, number: int) -> Overrides:
         for key, axis in self.plan.choices.items():
             name = bare(key)
-            # Seeded by trial and key, so that a resumed search draws what an unbroken one would.
-            seed = zlib.crc32(f"{self.plan.config['seed']} {number} {name}".encode())
-            sampler: Any = optuna.samplers.TPESampler(seed=seed, multivariate=False)
-            if self.points:
-                fixed = {name: _label(self.points[number][key])}
-                sampler = optuna.samplers.PartialFixedSampler(fixed, sampler)
-            self.study.sampler = sampler
+            self.study.sampler = self._sampler(key, number)
             if not isinstance(axis, Range):
-                trial.suggest_categorical(name, list(map(_label, axis)))
+                live.suggest_categorical(name, [_storable(value) for value in axis])
             elif axis.whole:
-                ends, step = (int(axis.low), int(axis.high)), int(axis.step or 1)
-                trial.suggest_int(name, *ends, step=step, log=axis.log)
+                step = int(axis.step or 1)
+                live.suggest_int(name, int(axis.low), int(axis.high), step=step, log=axis.log)
             else:
-                trial.suggest_float(name, axis.low, axis.high, step=axis.step, log=axis.log)
-        return trial.params
+                live.suggest_float(name, axis.low, axis.high, step=axis.step, log=axis.log)
+        return live.params
+
+    def _sampler(self, key: str, number: int) -> optuna.samplers.BaseSampler:
+        """Seeded by trial and key, so that a resumed search draws what an unbroken one would."""
+        seed = zlib.crc32(f"{self.plan.config['seed']} {number} {bare(key)}".encode())
+        sampler = optuna.samplers.TPESampler(seed=seed, multivariate=False)
+        if not self.points:
+            return sampler
+        fixed = {bare(key): _storable(self.points[number][key])}
+        return optuna.samplers.PartialFixedSampler(fixed, sampler)
 
     def _value(self, key: str, param: Any) -> Any:
+        """The setting that one of Optuna's parameters stands for."""
         axis = self.plan.choices[key]
-        return param if isinstance(axis, Range) else next(v for v in axis if _label(v) == param)
+        if isinstance(axis, Range):
+            return param
+        return next(value for value in axis if _storable(value) == param)
 
     def _report(self, live: optuna.Trial, trial: Trial) -> bool:
-        """Whether the trial should stop. One that already went on is not asked again."""
-        known = self.study.get_trials(deepcopy=False)[live.number].intermediate_values
+        """Reports the new losses, and returns whether the trial should stop."""
+        reported = self.study.get_trials(deepcopy=False)[live.number].intermediate_values
         for step, job in enumerate(trial.jobs):
-            if step not in known and (loss := job.loss) is not None:
+            loss = job.loss
+            if step not in reported and loss is not None:
                 live.report(loss, step)
-        undecided = len(known) <= len(trial.jobs) and trial.state == "complete"
-        return self.prunes and undecided and live.should_prune()
+        # A trial that an interrupted command had already let go on is not judged again.
+        went_on = len(reported) > len(trial.jobs)
+        return self.prunes and not went_on and trial.state == "complete" and live.should_prune()
+
+    def _finish(self, entry: _Entry) -> None:
+        trial = entry.trial
+        if entry.live:
+            self._tell(entry.live, trial)
+        elif entry.stored and entry.stored.state == TrialState.FAIL and trial.state == "complete":
+            self._enter_again(entry.stored, trial)
 
     def _tell(self, live: optuna.Trial, trial: Trial) -> None:
         if trial.state == "complete":
@@ -135,31 +190,24 @@ class Search:
         elif trial.state == "pruned":
             self.study.tell(live, state=TrialState.PRUNED)
         else:
-            live.set_user_attr("error", next((j.error for j in trial.jobs if j.error), trial.state))
+            errors = [job.error for job in trial.jobs if job.error]
+            live.set_user_attr("error", errors[0] if errors else trial.state)
             self.study.tell(live, state=TrialState.FAIL)
 
-    def _mend(self, failed: FrozenTrial, trial: Trial) -> None:
+    def _enter_again(self, failed: FrozenTrial, trial: Trial) -> None:
         """Optuna's failures are final, so a trial that later succeeds is entered anew."""
-        if all(t.user_attrs.get("mends") != failed.number for t in self.study.trials):
-            entry = optuna.trial.create_trial(
-                params=failed.params,
-                distributions=failed.distributions,
-                value=trial.mean("val", "loss"),
-                intermediate_values={n: job.loss or 0 for n, job in enumerate(trial.jobs)},
-                user_attrs={"mends": failed.number},
-            )
-            self.study.add_trial(entry)
+        if any(other.user_attrs.get("mends") == failed.number for other in self.study.trials):
+            return
+        mended = optuna.trial.create_trial(
+            params=failed.params,
+            distributions=failed.distributions,
+            value=trial.mean("val", "loss"),
+            intermediate_values={step: job.loss or 0 for step, job in enumerate(trial.jobs)},
+            user_attrs={"mends": failed.number},
+        )
+        self.study.add_trial(mended)
 
 
-def _label(value: Any) -> Any:
+def _storable(value: Any) -> Any:
     """Optuna stores only plain values."""
     return str(value) if isinstance(value, list | dict) else value
-
-
-def open_storage(path: Path) -> Any:
-    from sqlalchemy import URL
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
-    url = URL.create("sqlite", database=str(path.absolute()))
-    return optuna.storages.RDBStorage(url.render_as_string())

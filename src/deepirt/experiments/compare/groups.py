@@ -1,0 +1,133 @@
+"""Groups the runs that differ only by fold or seed, and names each group and data set."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deepirt.errors import DeepIRTError
+from deepirt.experiments.runs import Run, run_folders
+
+
+class DataKey(NamedTuple):
+    """What tells one data set from another. A file's name does not."""
+
+    checksum: str  # of the answers
+    details: str  # of their times and the like; "" where a run did not record it
+
+
+@dataclass
+class Group:
+    """The repeats of one model on one data set."""
+
+    data: str  # a name that no other data set in the comparison has
+    part: str  # "test" or "val"
+    label: str
+    runs: list[Run]
+
+    def scores(self, name: str) -> np.ndarray:
+        """Each run's AUC, accuracy or loss."""
+        return np.array([run.metrics[self.part][name] for run in self.runs], float)
+
+    @property
+    def caveats(self) -> list[str]:
+        return sorted({run.metrics["caveat"] for run in self.runs if "caveat" in run.metrics})
+
+
+def find_groups(paths: Sequence[Path]) -> list[Group]:
+    """The groups in these runs and sweeps, with those that can be paired side by side."""
+    distinct = {folder.resolve(): folder for path in paths for folder in run_folders(path)}
+    runs = [Run.read(folder) for folder in distinct.values()]
+    data_sets = _by_data_set(runs)
+    groups = []
+    for key, name in _data_names(data_sets).items():
+        for part in "test", "val":
+            by_model = defaultdict(list)
+            for run in data_sets[key]:
+                if run.part == part:
+                    by_model[run.config["model"]["name"]].append(run)
+            for model, own in by_model.items():
+                for label, repeats in _variants(model, own):
+                    _check_repeats(repeats)
+                    groups.append(Group(name, part, label, repeats))
+    return groups
+
+
+def _by_data_set(runs: Sequence[Run]) -> dict[DataKey, list[Run]]:
+    recorded = defaultdict(set)
+    for run in runs:
+        if "details_checksum" in run.data:
+            recorded[run.data["checksum"]].add(run.data["details_checksum"])
+    data_sets = defaultdict(list)
+    for run in runs:
+        checksum = run.data["checksum"]
+        details = run.data.get("details_checksum", "")
+        if len(recorded[checksum]) == 1:  # a run that recorded none joins the only candidate
+            (details,) = recorded[checksum]
+        data_sets[DataKey(checksum, details or "")].append(run)
+    return data_sets
+
+
+def _data_names(data_sets: dict[DataKey, list[Run]]) -> dict[DataKey, str]:
+    """Each one's own name. Namesakes add their file's folder, and failing that a number."""
+    names = {key: runs[0].data["name"] for key, runs in data_sets.items()}
+    for key in _namesakes(names):
+        path = data_sets[key][0].config["data"].get("path")
+        if path and Path(path).parent.name:
+            names[key] = f"{Path(path).parent.name}/{names[key]}"
+    for number, key in enumerate(_namesakes(names), 1):
+        names[key] = f"{names[key]} (version {number})"
+    return names
+
+
+def _namesakes(names: dict[DataKey, str]) -> list[DataKey]:
+    counts = Counter(names.values())
+    return [key for key, name in names.items() if counts[name] > 1]
+
+
+def _variants(model: str, runs: Sequence[Run]) -> list[tuple[str, list[Run]]]:
+    """One model's runs by their settings, each labelled with those that set it apart."""
+    by_settings = defaultdict(list)
+    for run in runs:
+        by_settings[json.dumps(run.settings)].append(run)
+    all_settings = [repeats[0].settings for repeats in by_settings.values()]
+    variants = []
+    for settings, repeats in zip(all_settings, by_settings.values(), strict=True):
+        words = [model]
+        for key, value in brief(settings).items():
+            if any(other.get(key) != value for other in all_settings):
+                words.append(f"{key.removeprefix('model.')}={value}")
+        variants.append((" ".join(words), repeats))
+    return variants
+
+
+def brief(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without d_k and d_v where they merely follow d."""
+    return {
+        key: value
+        for key, value in settings.items()
+        if key not in ("model.d_k", "model.d_v") or value != settings.get("model.d")
+    }
+
+
+def _check_repeats(runs: Sequence[Run]) -> None:
+    """Runs of one model may differ in their answers only by fold or by the split's seed."""
+    first_of_split: dict[tuple[int, int], Run] = {}
+    for run in runs:
+        data = run.config["data"]
+        fold = data["fold"] if run.part == "val" else 0
+        first = first_of_split.setdefault((data["seed"], fold), run)
+        if first.answers != run.answers:
+            raise different_answers(first, run)
+
+
+def different_answers(first: Run, second: Run) -> DeepIRTError:
+    return DeepIRTError(
+        f"{first.folder} and {second.folder} were scored on different answers, so they cannot be "
+        "paired. Train them on one file with the same data.seed, split and folds, or compare them "
+        "apart."
+    )
