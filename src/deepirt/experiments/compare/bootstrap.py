@@ -6,6 +6,8 @@ from numpy import ndarray
 
 from deepirt.kernels import kernel
 
+from deepirt.kernels import kernel
+
 DRAWS = 1000
 
 

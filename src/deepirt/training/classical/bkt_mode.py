@@ -1,7 +1,7 @@
 """Fits BKT and iBKT at the posterior's mode: maximum likelihood, with Gaussian priors on logits."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,13 +10,21 @@ from numpy import ndarray
 from deepirt.errors import DeepIRTError, check_number
 from deepirt.models.bkt import BKT
 from deepirt.ops import bkt
+from deepirt.ops.bkt import NAMES
 from deepirt.ops.bkt.chains import ChainSet
 from deepirt.training.classical.solver import Minimum, minimize
 from deepirt.training.task import Outcome, Task
 
+# For the logits of init, learn, guess, slip and forget:
 CENTRE = np.array([0.0, -1.5, -0.7, -1.2, -2.5])  # where each skill starts, and its prior mean
-INFORMATION = np.array([0.06, 0.08, 0.08, 0.1, 0.05])  # a chain's typical curvature by each logit
+INFORMATION = np.array([0.06, 0.08, 0.08, 0.1, 0.05])  # the typical curvature that a chain adds
 TOLERANCE = 1e-6
+
+
+class Mode(NamedTuple):
+    offset: ndarray  # [skills + 1, 5]
+    parts: ndarray  # [students, 5], in units of `student_sd`; one row of zeros in standard BKT
+    minimum: Minimum
 
 
 def check(model: BKT, config: dict[str, Any], skill_sd: float, student_sd: float = 1.0) -> None:
@@ -26,70 +34,84 @@ def check(model: BKT, config: dict[str, Any], skill_sd: float, student_sd: float
         raise DeepIRTError("A mixture of students has to be sampled. Use model=ibkt_w2g.")
 
 
+def fit(model: BKT, task: Task, skill_sd: float, student_sd: float = 1.0) -> Outcome:
+    """The two sds are those of the priors on the skills' logits and on the students' parts."""
+    start = time.perf_counter()
+    chains = chains_of(model, task)
+    mode = find_mode(model, chains, float(skill_sd), float(student_sd))
+    model.offset.copy_(torch.from_numpy(mode.offset))
+    model.slope.fill_(student_sd)
+    seconds = time.perf_counter() - start
+    save_students(model, task, mode.parts)
+    loss = mode.minimum.value / len(chains.sign)
+    details = mode.minimum.details | skill_details(model)
+    return task.solved(seconds, loss, details=details, caveat=mode.minimum.caveat)
+
+
 def chains_of(model: BKT, task: Task) -> ChainSet:
     return ChainSet(task.data.arrays(task.train), model.vocabulary.size)
 
 
-def find_mode(
-    model: BKT, chains: ChainSet, skill_sd: float, student_sd: float
-) -> tuple[ndarray, ndarray, Minimum]:
-    """Skills' logits [tags + 1, 5], and students' parts [students, 5] in units of `student_sd`."""
-    offset, slope = np.tile(CENTRE, (chains.tags + 1, 1)), np.full((chains.tags + 1, 5), student_sd)
-    skills, by_skill = offset[:, : model.free], np.bincount(chains.skill, minlength=len(offset))
-    curvature = (by_skill[:, None] * INFORMATION + skill_sd**-2)[:, : model.free].ravel()
+def find_mode(model: BKT, chains: ChainSet, skill_sd: float, student_sd: float) -> Mode:
+    """Fits the standard model, and then from there, any student parts together with it."""
+    shape = chains.tags + 1, len(NAMES)
+    slope = np.full(shape, student_sd)
+    free = slice(model.free)
+    chains_a_skill = np.bincount(chains.skill, minlength=shape[0])
+    skill_curvature = chains_a_skill[:, None] * INFORMATION[free] + skill_sd**-2
+    size = skill_curvature.size  # a point holds the skills' logits, and then the students' parts
 
-    def solve(layout: bkt.Chains, own: list[int], students: int) -> tuple[ndarray, Minimum]:
-        parts = np.zeros((students, 5))
+    def solve(first: ndarray, layout: bkt.Chains, individual: list[int], students: int) -> Mode:
+        offset = first.copy()
+        parts = np.zeros((students, len(NAMES)))
 
-        def objective(x: ndarray) -> tuple[float, ndarray]:
-            skills[:], mine = x[: skills.size].reshape(skills.shape), x[skills.size :]
-            parts[:, own] = mine.reshape(students, len(own))
-            value, d_offset, _, d_parts = bkt.likelihood(offset, slope, parts, model.bounds, layout)
-            away = (skills - CENTRE[: model.free]).ravel() / skill_sd
-            gradient = [
-                away / skill_sd - d_offset[:, : model.free].ravel(),
-                mine - d_parts[:, own].ravel(),
-            ]
-            return 0.5 * (away @ away + mine @ mine) - value, np.concatenate(gradient)
+        def move_to(point: ndarray) -> None:
+            offset[:, free] = point[:size].reshape(shape[0], model.free)
+            parts[:, individual] = point[size:].reshape(students, len(individual))
 
-        by_student = np.bincount(layout.student, minlength=students)[:, None]
-        extra = (by_student * INFORMATION[own] * student_sd**2 + 1).ravel()
-        start = np.concatenate([skills.ravel(), np.zeros(len(extra))])
-        found = minimize(objective, start, np.concatenate([curvature, extra]), TOLERANCE)
-        objective(found.x)
-        return parts, found
+        def objective(point: ndarray) -> tuple[float, ndarray]:
+            """Minus the log posterior, and its gradient."""
+            move_to(point)
+            likelihood, d_offset, _, d_parts = bkt.likelihood(
+                offset, slope, parts, model.bounds, layout
+            )
+            skill_z = (offset[:, free] - CENTRE[free]).ravel() / skill_sd
+            student_z = point[size:]
+            prior = 0.5 * (skill_z @ skill_z + student_z @ student_z)
+            by_skills = skill_z / skill_sd - d_offset[:, free].ravel()
+            by_students = student_z - d_parts[:, individual].ravel()
+            return prior - likelihood, np.concatenate([by_skills, by_students])
 
-    parts, found = solve(chains.pooled(), [], 1)
-    if model.individual:  # from the standard model's fit
-        parts, found = solve(chains.by_student(), model.individual, chains.students)
-    return offset, parts, found
+        chains_a_student = np.bincount(layout.student, minlength=students)
+        student_curvature = chains_a_student[:, None] * INFORMATION[individual] * student_sd**2 + 1
+        start = np.concatenate([offset[:, free].ravel(), np.zeros(student_curvature.size)])
+        curvature = np.concatenate([skill_curvature.ravel(), student_curvature.ravel()])
+        minimum = minimize(objective, start, curvature, TOLERANCE)
+        move_to(minimum.x)
+        return Mode(offset, parts, minimum)
 
-
-def fit(model: BKT, task: Task, skill_sd: float, student_sd: float = 1.0) -> Outcome:
-    start = time.perf_counter()
-    chains = chains_of(model, task)
-    offset, parts, found = find_mode(model, chains, float(skill_sd), float(student_sd))
-    model.offset.copy_(torch.from_numpy(offset))
-    model.slope.fill_(student_sd)
-    seconds = time.perf_counter() - start
-    save_students(model, task, parts)
-    details = found.details | at_bounds(model)
-    return task.solved(
-        seconds, found.value / len(chains.sign), details=details, caveat=found.caveat
-    )
+    standard = solve(np.tile(CENTRE, (shape[0], 1)), chains.pooled(), individual=[], students=1)
+    if not model.individual:
+        return standard
+    return solve(standard.offset, chains.by_student(), model.individual, chains.students)
 
 
 def save_students(model: BKT, task: Task, parts: ndarray, **more: ndarray) -> None:
     """Each student's parts as fitted, and what they add to the average skill's logit."""
-    if model.individual:
-        effects = parts * model.slope[1:].mean(0).numpy()
-        named = {bkt.NAMES[p]: effects[:, p] for p in model.individual}
-        task.save_students(
-            named | {f"{bkt.NAMES[p]}_part": parts[:, p] for p in model.individual} | more
-        )
+    if not model.individual:
+        return
+    effects = parts * model.slope[1:].mean(0).numpy()
+    columns = {NAMES[p]: effects[:, p] for p in model.individual}
+    columns |= {f"{NAMES[p]}_part": parts[:, p] for p in model.individual}
+    task.save_students(columns | more)
 
 
-def at_bounds(model: BKT) -> dict[str, Any]:
-    names = [*model.vocabulary.item_tags, *model.vocabulary.skill_tags]
-    stuck = zip(names, model.tag_values()["at_bound"][1:], strict=True)
-    return {"at_bound": {name: which for name, which in stuck if which}}
+def skill_names(model: BKT) -> list[str]:
+    """What each row of the parameters after the first stands for."""
+    return [*model.vocabulary.item_tags, *model.vocabulary.skill_tags]
+
+
+def skill_details(model: BKT) -> dict[str, Any]:
+    """For metrics.json: the skills whose fit deserves a second look."""
+    at_bound = zip(skill_names(model), model.tag_values()["at_bound"][1:], strict=True)
+    return {"at_bound": {skill: parameters for skill, parameters in at_bound if parameters}}

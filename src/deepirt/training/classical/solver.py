@@ -15,8 +15,22 @@ _POOLS = ThreadpoolController()
 class Minimum(NamedTuple):
     x: ndarray
     value: float
-    details: dict[str, Any]
-    caveat: str
+    iterations: int
+
+    @property
+    def converged(self) -> bool:
+        return self.iterations < MAX_ITERATIONS
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """For metrics.json."""
+        return {"iterations": self.iterations, "converged": self.converged}
+
+    @property
+    def caveat(self) -> str:
+        if self.converged:
+            return ""
+        return f"NOT CONVERGED: the solver stopped after {self.iterations} iterations."
 
 
 def minimize(
@@ -25,7 +39,14 @@ def minimize(
     curvature: ndarray,
     tolerance: float,
 ) -> Minimum:
-    """Stops when a step gains less than `tolerance` times the objective."""
+    """The nearest minimum.
+
+    Args:
+        objective: gives a point's value and gradient.
+        start: the first point.
+        curvature: a rough second derivative by each variable.
+        tolerance: it stops when a step gains less than this share of the value.
+    """
     scale = 1 / np.sqrt(curvature)
 
     def scaled(x: ndarray) -> tuple[float, ndarray]:
@@ -37,6 +58,4 @@ def minimize(
         found = optimize.minimize(
             scaled, start / scale, jac=True, method="L-BFGS-B", options=options
         )
-    done = found.nit < MAX_ITERATIONS
-    caveat = "" if done else f"NOT CONVERGED: the solver stopped after {found.nit} iterations."
-    return Minimum(found.x * scale, found.fun, {"iterations": found.nit, "converged": done}, caveat)
+    return Minimum(found.x * scale, found.fun, found.nit)
