@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn.metrics import log_loss, roc_auc_score
 
 import deepirt
+from deepirt.data import catalog
 from deepirt.experiments.compare import bootstrap
 from support import SMOKE, browser, quick
 
@@ -34,12 +35,53 @@ def test_tables_and_page(cli):
         assert page.locator("table.heat th").first.inner_text() == "model.N \\ model.d"
 
 
-@pytest.mark.parametrize("change", ["data.seed=1", "data.test_fraction=0.5", "data.students=61"])
+@pytest.mark.parametrize("change", ["data.seed=1", "data.test_fraction=0.5"])
 def test_runs_on_different_answers_are_not_paired(change, cli, refused):
     cli(*SMOKE, "model=pfa", "hydra.run.dir=a")
     cli(*SMOKE, "model=bkt", change, "hydra.run.dir=b")
     assert "different answers" in refused("compare", "a", "b", "-o", "out")
     assert not Path("out").exists()
+
+
+def test_draws_of_one_simulation_are_repeats(cli):
+    cli(*SMOKE, "-m", "model=pfa", "data.seed=0,1", "data.students=60,61", "hydra.sweep.dir=s")
+    cli("compare", "s", "-o", "out")
+    assert pd.read_csv("out/scores.csv")["runs"].tolist() == [2, 2]
+
+
+def test_data_sets_are_told_apart_by_their_answers_and_not_their_names(cli, answers):
+    for path, log in ("A/answers", answers), ("B/answers", answers[25:]), ("C/copy", answers):
+        Path(path).parent.mkdir()
+        log.to_csv(f"{path}.csv")
+    quick("A/answers.csv", "pfa", "a")
+    quick("B/answers.csv", "pfa", "b")
+    quick("C/copy.csv", "bkt", "c")
+    cli("compare", "a", "b", "c", "-o", "out")
+    assert pd.read_csv("out/scores.csv")[["data", "model", "runs"]].to_numpy().tolist() == [
+        ["A/answers", "pfa", 1],
+        ["A/answers", "bkt", 1],
+        ["B/answers", "pfa", 1],
+    ]
+    assert pd.read_csv("out/differences.csv")["data"].tolist() == ["A/answers"]
+
+    quick(answers[50:], "pfa", "d")
+    quick(answers[75:], "pfa", "e")
+    cli("compare", "d", "e", "-o", "out")
+    assert pd.read_csv("out/scores.csv")["data"].nunique() == 2
+
+
+def test_each_caveat_is_marked_as_what_it_is(cli, answers, monkeypatch):
+    repeating = answers[25:].copy()
+    repeating.attrs["caveat"] = catalog.REPEATS
+    quick(repeating, "pfa", "repeats")
+    quick(answers, "pfa", "sound")
+    monkeypatch.setattr("deepirt.training.classical.solver.MAX_ITERATIONS", 2)
+    quick(answers, "irt", "stopped")
+    printed = cli("compare", "repeats", "sound", "stopped", "-o", "out")
+    scores = pd.read_csv("out/scores.csv")
+    assert scores["data"].str.endswith("(repeats answers)").tolist() == [True, False, False]
+    assert scores["model"].tolist() == ["pfa", "pfa", "irt (not converged)"]
+    assert "NOT CONVERGED: the solver stopped" in printed
 
 
 def test_each_draw_equals_scoring_the_resampled_students():

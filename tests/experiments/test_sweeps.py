@@ -6,9 +6,11 @@ from unittest.mock import MagicMock
 import optuna
 import pandas as pd
 import pytest
+import sqlalchemy
 import yaml
 
 from deepirt.data import own_files
+from deepirt.training import job
 from support import SMOKE, TRAIN, run, stop_when
 
 SWEEP = [*SMOKE, "-m", "hydra.sweep.dir=sweep"]
@@ -167,20 +169,20 @@ def test_a_wrong_key_or_value_is_refused_before_any_job(setting, message, refuse
     assert not Path("sweep").exists()
 
 
-def test_a_failed_job_is_recorded_and_retried(cli, refused):
+def test_a_failed_job_is_recorded_and_retried(cli, refused, monkeypatch):
     sweep = *SWEEP, "model.N=2,3", "data.fold=0,1"
-    blocked = Path("sweep/simulated-deep_irt/trial-0/fold1/config.yaml")
-    blocked.parent.mkdir(parents=True)
-    blocked.write_text("someone else's")
+    run_job = job.run
+
+    def fail_once(config, folder):
+        if folder.match("trial-0/fold1"):
+            raise MemoryError("no room")
+        return run_job(config, folder)
+
+    monkeypatch.setattr(job, "run", fail_once)
     assert "1 of 4 jobs failed" in refused(*sweep)
-    assert table("jobs")["error"].fillna("").str.contains("already has").tolist() == [
-        False,
-        True,
-        False,
-        False,
-    ]
+    assert table("jobs")["error"].str.contains("no room").tolist() == [False, True, False, False]
     assert table("trials")["state"].tolist() == ["failed", "complete"]
-    blocked.unlink()
+    monkeypatch.setattr(job, "run", run_job)
     assert cli(*sweep).count("data.fold=") == 1
     assert table("trials")["state"].tolist() == ["complete", "complete"]
     assert study().best_value == pytest.approx(table("trials")["val_loss_mean"].min())
@@ -205,5 +207,51 @@ def test_a_login_node_needs_no_gpu(refused, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert "needs a GPU" in refused(*SWEEP, "trainer=gpu")
     assert "without a result" in refused(*SWEEP, "trainer=gpu", "hydra/launcher=submitit_slurm")
-    (job,) = launch.call_args.args[0]
-    assert job.plan.config["trainer"]["accelerator"] == "gpu"
+    (launched,) = launch.call_args.args[0]
+    assert launched.plan.config["trainer"]["accelerator"] == "gpu"
+
+
+QUICK = [*SWEEP, "model=pfa", "model.fit.l2=1,2", "data.fold=0"]
+
+
+@pytest.mark.parametrize(
+    "name", ["jobs.csv", "best.yaml", "study.db", "simulated-pfa/trial-0/fold0/error.txt"]
+)
+def test_a_new_sweep_takes_no_file_or_folder_of_the_users(name, refused):
+    theirs = Path("sweep", name)
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("mine")
+    assert f"already has a {Path(name).parts[0]}" in refused(*QUICK)
+    assert theirs.read_text() == "mine"
+    assert not Path("sweep/sweep.json").exists()
+
+
+def test_a_sweep_writes_through_no_link(cli, refused):
+    Path("sweep").mkdir()
+    Path("sweep/study.db").symlink_to("../elsewhere.db")
+    assert "already has a study.db" in refused(*QUICK)
+    assert not Path("elsewhere.db").exists()
+
+    Path("sweep/study.db").unlink()
+    cli(*QUICK)
+    Path("sweep/jobs.csv").unlink()
+    Path("sweep/jobs.csv").symlink_to("trials.csv")
+    assert "already has a jobs.csv" in refused(*QUICK)
+
+
+@pytest.mark.parametrize("new_file", [True, False])
+def test_a_full_disk_is_named_and_the_sweep_resumes(new_file, cli, refused):
+    def allow_no_more_pages(connection, _):
+        connection.execute("PRAGMA max_page_count = 1")  # SQLite raises it to the present size
+
+    search = [*SWEEP, "model=pfa", "model.fit.l2=interval(1.0,2.0)", "data.fold=0"]
+    if not new_file:
+        cli(*search, "hydra.sweeper.n_trials=1")
+    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", allow_no_more_pages)
+    try:
+        message = refused(*search, "hydra.sweeper.n_trials=40")
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "connect", allow_no_more_pages)
+    assert "study.db: database or disk is full" in message
+    cli(*search, "hydra.sweeper.n_trials=2")
+    assert set(table("trials")["state"]) == {"complete"}

@@ -80,3 +80,5 @@ def test_a_sweep_logs_one_closed_run_a_job_and_compare_builds_its_report(cli, re
     assert [key["name"] for key in grid["runSets"][0]["grouping"]] == ["group", "jobType"]
     assert "simulated deep_irt (s)" in json.dumps(grid["runSets"][0]["filters"])
     assert Path("out/scores.md").read_text() in [block.get("content") for block in blocks]
+    cli("compare", "s", "-o", "out")
+    assert not Path("out/wandb-report.json").exists()

@@ -115,12 +115,13 @@ def compare(args: Namespace) -> None:
     """Compare sweeps and runs: a page, with CSV, Markdown and LaTeX tables."""
     from deepirt.experiments.compare.report import compare
 
-    groups, tables = compare(list(map(Path, args.sweep_or_run)), args.output)
-    print(tables["scores"].to_string(index=False), f"Wrote {args.output / 'report.html'}", sep="\n")
-    if args.wandb:
-        from deepirt.experiments.compare.wandb_report import publish
-
-        print(publish(groups, tables["scores"], args.output))
+    comparison = compare(list(map(Path, args.sweep_or_run)), args.output, args.wandb)
+    print(comparison.tables["scores"].to_string(index=False))
+    for note in comparison.notes:
+        print(f"Note on {note}")
+    print(f"Wrote {args.output / 'report.html'}")
+    if comparison.wandb:
+        print(comparison.wandb)
 
 
 def ensemble(args: Namespace) -> None:
@@ -138,7 +139,7 @@ def study(args: Namespace) -> None:
     FILE may be a catalog set's name. Takes training's settings, such as model.fit.draws=1000.
     """
     from deepirt.cli import config
-    from deepirt.experiments import bkt_study
+    from deepirt.experiments.bkt_study import run as bkt_study
 
     typed = list(map(config.as_typed, args.settings))
     if not args.file and not any(setting.startswith("data=") for setting in typed):

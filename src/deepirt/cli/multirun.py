@@ -1,21 +1,23 @@
 """Hydra's side of a sweep: from overrides to plans, and from jobs to a launcher."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import optuna
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.core.plugins import Plugins
 from joblib import cpu_count, effective_n_jobs
 
-from deepirt.cli import config
+from deepirt.cli import config, interrupts
 from deepirt.cli.train import resumable
 from deepirt.errors import DeepIRTError, check_count
 from deepirt.experiments.sweep import run as sweep
 from deepirt.experiments.sweep.jobs import Job, Runner
-from deepirt.experiments.sweep.plan import Range, Settings, bare, make_plans, role
+from deepirt.experiments.sweep.plan import Overrides, Range, bare, make_plans, role
 from deepirt.training.job import spans_processes
 
 CLUSTER_WIDTH = 8  # trials proposed at once, where a scheduler decides how many jobs run
@@ -53,11 +55,13 @@ class Multirun:
         plans = make_plans(axes, set(optional), typed.keys() - set(map(bare, axes)), self.compose)
         if self.sharing and any(spans_processes(plan.config) for plan in plans):
             raise DeepIRTError("In a sweep, trainer=ddp needs hydra/launcher=submitit_slurm.")
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
         with resumable("hydra.sweep.dir", self.folder):
             runner = Runner(self.folder, self.launch, width)
             sweep.run(plans, self.compose, runner, sweep.Budget(**budget), here=bool(self.sharing))
 
-    def compose(self, settings: Settings) -> dict[str, Any]:
+    def compose(self, settings: Overrides) -> dict[str, Any]:
         if (key := json.dumps(settings)) not in self._composed:
             overrides = self.fixed + config.as_overrides(settings)
             with config.short_errors():
@@ -69,12 +73,13 @@ class Multirun:
         size = self.sharing if self.starts_all else len(jobs)
         for at in range(0, len(jobs), size):
             batch = [self._overrides(job) for job in jobs[at : at + size]]
-            self.launcher.launch(batch, initial_job_idx=self.launched)
+            with interrupts.unmasked():
+                self.launcher.launch(batch, initial_job_idx=self.launched)
             self.launched += len(batch)
 
     def _overrides(self, job: Job) -> list[str]:
         label = " ".join(f"{bare(key)}={value}" for key, value in job.varied.items())
-        extra: Settings = {"hydra.sweep.subdir": job.folder.relative_to(self.folder).as_posix()}
+        extra: Overrides = {"hydra.sweep.subdir": job.folder.relative_to(self.folder).as_posix()}
         extra["hydra.job.name"] = label or job.plan.name
         if self.sharing > 1 and job.plan.config["threads"] is None:
             extra["threads"] = max(1, cpu_count() // self.sharing)

@@ -1,7 +1,7 @@
 """Saved runs as one tracer."""
 
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from deepirt import outputs
 from deepirt.data import source
 from deepirt.data.log import Log
 from deepirt.data.readers import Answers
 from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.runs import run_folders
+from deepirt.experiments.sweep import directory
 from deepirt.inference import scores
 from deepirt.inference.committee import Committee
 from deepirt.inference.storage import MANIFEST
@@ -23,54 +25,112 @@ from deepirt.inference.tracer import Tracer
 from deepirt.training import run_folder
 
 Member = Tracer | str | PathLike[str]
-_SPLIT = ("split", "test_fraction", "cut", "seed")
+_SPLIT_SETTINGS = ("split", "test_fraction", "cut", "seed")
+_SUMMED = ("epochs", "best_epoch", "parameters", "fit_seconds")
+_FILES = ("config.yaml", "data.json", "split.parquet", "predictions.parquet", "metrics.json")
 
 
-def combine(runs: Sequence[Member], weights_from: Answers | None = None) -> Tracer:
-    found: list[Any] = []
-    for run in [runs] if isinstance(runs, str | PathLike | Tracer) else runs:
-        found += [run] if isinstance(run, Tracer) else run_folders(Path(run).expanduser())
-    if not found:
-        raise DeepIRTError("An ensemble needs at least one run.")
-    members = [run if isinstance(run, Tracer) else Tracer.load(run) for run in found]
-    weights, chose = np.full(len(members), 1 / len(members)), False
+def combine(runs: Sequence[Member] | Member, weights_from: Answers | None = None) -> Tracer:
+    """The members as one tracer, which averages their logits.
+
+    Args:
+        runs: tracers, runs or sweeps. A sweep gives its final runs, or its best trial's folds.
+        weights_from: answers of students whom no member trained on. None weighs members equally.
+    """
+    sources = _sources([runs] if isinstance(runs, str | PathLike | Tracer) else runs)
+    members = [each if isinstance(each, Tracer) else Tracer.load(each) for each in sources]
+    weights = np.full(len(members), 1 / len(members))
+    test_students_chose = False
     if weights_from is not None:
         log = members[0].read(weights_from)
-        chose = any([_meets_test_students(run, log) for run in found])  # noqa: C419 (each is checked)
+        for each in sources:
+            test_students_chose |= _meets_test_students(each, log)
         weights = _fit_weights(members, log)
-    pairs = [
-        (model, float(share * weight))
-        for member, share in zip(members, weights, strict=True)
-        for model, weight in zip(member.committee.models, member.committee.weights, strict=True)
-    ]
-    names = pd.Series([member.name for member in members]).value_counts(sort=False)
-    name = "ensemble of " + " + ".join(f"{n} {k}" if n > 1 else str(k) for k, n in names.items())
-    tracer = Tracer(Committee(*map(list, zip(*pairs, strict=True))), name)
-    for key in "epochs", "best_epoch", "parameters", "fit_seconds":
-        tracer.metrics[key] = sum(member.metrics.get(key, 0) for member in members)
-    if caveats := dict.fromkeys(m.metrics["caveat"] for m in members if "caveat" in m.metrics):
-        tracer.metrics["caveat"] = " ".join(caveats)
+
+    tracer = Tracer(_flattened(members, weights), _name(members), _metrics(members))
     # It has test students only if every member held out the same ones, and they chose nothing.
-    if not chose and members[0].data and len(set(map(_test_students, members))) == 1:
-        first = members[0].config
+    first = members[0]
+    same_test_students = all(_test_split(each) == _test_split(first) for each in members)
+    if first.data and same_test_students and not test_students_chose:
+        tracer.data = first.data
         tracer.config = {
-            "data": first["data"],
-            "model": {"name": name},
-            "refit": True,
+            "data": first.config["data"],
+            "model": {"name": tracer.name},
+            "refit": True,  # between them, the members may have seen every validation student
             "refit_epochs": None,
         }
-        tracer.data = members[0].data
     return tracer
 
 
-def _test_students(tracer: Tracer) -> str:
+def save(tracer: Tracer, folder: Path) -> None:
+    """Scores it on its members' test students, if they can be had, so that `compare` takes it."""
+    if (folder / MANIFEST).exists() or directory.is_sweep(folder):
+        raise DeepIRTError(f"{folder} already holds a run. Choose another directory.")
+    outputs.claim(folder, [MANIFEST, *_FILES])
+    log = _own_log(tracer)
+    if log is not None:
+        parts = source.split(log, tracer.config["data"])
+        if len(parts.test):
+            logit = tracer.logits(log, parts.test)
+            tracer.metrics["test"] = scores.score(logit, parts.test.take(log.correct))
+            run_folder.begin(folder, tracer.config, tracer.data, log, parts)
+            run_folder.write_predictions(folder, log, {"test": (parts.test, logit)})
+    tracer.save(folder)
+
+
+def _own_log(tracer: Tracer) -> Log | None:
+    try:
+        return tracer.read(None)
+    except DeepIRTError:  # the members share no log, or its file has moved or changed
+        return None
+
+
+def _sources(runs: Sequence[Member]) -> list[Tracer | Path]:
+    sources: list[Tracer | Path] = []
+    for run in runs:
+        if isinstance(run, Tracer):
+            sources.append(run)
+        else:
+            sources += run_folders(Path(run).expanduser())
+    if not sources:
+        raise DeepIRTError("An ensemble needs at least one run.")
+    return sources
+
+
+def _flattened(members: Sequence[Tracer], shares: np.ndarray) -> Committee:
+    """A member that is itself an ensemble divides its share among its own models."""
+    models = []
+    weights = []
+    for member, share in zip(members, shares, strict=True):
+        models += list(member.committee.models)
+        weights += [float(share * weight) for weight in member.committee.weights]
+    return Committee(models, weights)
+
+
+def _name(members: Sequence[Tracer]) -> str:
+    counts = Counter(member.name for member in members)
+    named = [f"{count} {name}" if count > 1 else name for name, count in counts.items()]
+    return "ensemble of " + " + ".join(named)
+
+
+def _metrics(members: Sequence[Tracer]) -> dict[str, Any]:
+    metrics = {name: sum(each.metrics.get(name, 0) for each in members) for name in _SUMMED}
+    caveats = [each.metrics["caveat"] for each in members if "caveat" in each.metrics]
+    if caveats:
+        metrics["caveat"] = " ".join(dict.fromkeys(caveats))
+    if any(each.metrics.get("converged") is False for each in members):
+        metrics["converged"] = False
+    return metrics
+
+
+def _test_split(tracer: Tracer) -> list[Any]:
+    """All that decides which answers it held out for testing."""
     settings = tracer.config.get("data", {})
-    return str(
-        [tracer.data.get("checksum"), tracer.data.get("own_test"), *map(settings.get, _SPLIT)]
-    )
+    data = [tracer.data.get("checksum"), tracer.data.get("own_test")]
+    return data + [settings.get(name) for name in _SPLIT_SETTINGS]
 
 
-def _meets_test_students(run: Any, log: Log) -> bool:
+def _meets_test_students(run: Tracer | Path, log: Log) -> bool:
     """Refuses students that the run trained on, or that chose its epoch."""
     if isinstance(run, Tracer) or not (run / "split.parquet").exists():
         raise DeepIRTError(
@@ -79,7 +139,8 @@ def _meets_test_students(run: Any, log: Log) -> bool:
         )
     split = pd.read_parquet(run / "split.parquet")
     met = split[split["student"].isin(log.students)]
-    if len(trained := met["student"][met["train"] + met["val"] > 0]):
+    trained = met["student"][met["train"] + met["val"] > 0]
+    if len(trained):
         raise DeepIRTError(
             f"{run} trained on {len(trained):,} of these students, such as {trained.iloc[0]!r}. "
             "Fit the weights on students whom no member has seen."
@@ -90,32 +151,21 @@ def _meets_test_students(run: Any, log: Log) -> bool:
 def _fit_weights(members: Sequence[Tracer], log: Log) -> np.ndarray:
     """The least loss among weights that are not negative and sum to 1."""
     logits = np.array([member.logits(log, Part.of(log)) for member in members], np.float64)
-    against = logits * (1 - 2 * log.correct)
+    against = logits * (1 - 2 * log.correct)  # [members, answers]: the logit of the other result
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        z = weights @ against
-        return np.logaddexp(0, z).mean(), against @ scores.sigmoid(z) / len(z)
+        blended = weights @ against
+        loss = np.logaddexp(0, blended).mean()
+        return loss, against @ scores.sigmoid(blended) / len(blended)
 
-    start, whole = (
-        np.full(len(members), 1 / len(members)),
-        optimize.LinearConstraint(np.ones(len(members)), 1, 1),
-    )
+    count = len(members)
     found = optimize.minimize(
-        objective, start, jac=True, bounds=[(0, 1)] * len(start), constraints=whole, tol=1e-10
+        objective,
+        np.full(count, 1 / count),
+        jac=True,
+        bounds=[(0, 1)] * count,
+        constraints=optimize.LinearConstraint(np.ones(count), 1, 1),
+        tol=1e-10,
     )
-    return found.x.clip(0) / found.x.clip(0).sum()
-
-
-def save(tracer: Tracer, folder: Path) -> None:
-    """Scores it on its members' test students, if they can be had, so that `compare` takes it."""
-    if (folder / MANIFEST).exists() or (folder / "sweep.json").exists():
-        raise DeepIRTError(f"{folder} already holds a run. Choose another directory.")
-    log = None
-    with suppress(DeepIRTError):
-        log = tracer.read(None)
-    if log is not None and len((parts := source.split(log, tracer.config["data"])).test):
-        logit = tracer.logits(log, parts.test)
-        tracer.metrics["test"] = scores.score(logit, parts.test.take(log.correct))
-        run_folder.begin(folder, tracer.config, tracer.data, log, parts)
-        run_folder.write_predictions(folder, log, {"test": (parts.test, logit)})
-    tracer.save(folder)
+    weights = found.x.clip(0)
+    return weights / weights.sum()

@@ -44,7 +44,10 @@ def consistency(committee: Committee, log: Log, part: Part) -> pd.DataFrame:
             before = after
 
     rows = []
-    for name, found in ("the question just answered", same_question), ("other skills", other_skills):
+    for name, found in (
+        ("the question just answered", same_question),
+        ("other skills", other_skills),
+    ):
         moves = np.concatenate(found)
         if len(moves):
             rows.append(

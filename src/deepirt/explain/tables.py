@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +15,8 @@ from pyarrow import csv
 from deepirt import files
 from deepirt.errors import DeepIRTError
 
-Frames = pd.DataFrame | Iterable[pd.DataFrame]  # one table, whole or a few rows at a time
+# One table, whole or a few rows at a time.
+Frames: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 
 _FORMULA = r"^\s*[=@+\-]|^[\t\r]"
 _NUMBER = r"^[+\-]?\d*\.?\d+(e[+\-]?\d+)?$"

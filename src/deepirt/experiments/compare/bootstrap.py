@@ -6,8 +6,6 @@ from numpy import ndarray
 
 from deepirt.kernels import kernel
 
-from deepirt.kernels import kernel
-
 DRAWS = 1000
 
 

@@ -1,5 +1,6 @@
 """Groups the runs that differ only by fold or seed, and names each group and data set."""
 
+import inspect
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deepirt.data import simulate
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.runs import Run, run_folders
 
@@ -58,18 +60,32 @@ def find_groups(paths: Sequence[Path]) -> list[Group]:
 
 
 def _by_data_set(runs: Sequence[Run]) -> dict[DataKey, list[Run]]:
-    recorded = defaultdict(set)
+    recorded = defaultdict(set)  # the details that go with each checksum
     for run in runs:
         if "details_checksum" in run.data:
             recorded[run.data["checksum"]].add(run.data["details_checksum"])
+    first_draw: dict[str, DataKey] = {}  # of each simulation
     data_sets = defaultdict(list)
     for run in runs:
         checksum = run.data["checksum"]
-        details = run.data.get("details_checksum", "")
+        details = run.data.get("details_checksum")
         if len(recorded[checksum]) == 1:  # a run that recorded none joins the only candidate
             (details,) = recorded[checksum]
-        data_sets[DataKey(checksum, details or "")].append(run)
+        key = DataKey(checksum, details or "")
+        simulation = _simulation(run.config["data"])
+        if simulation:
+            key = first_draw.setdefault(simulation, key)
+        data_sets[key].append(run)
     return data_sets
+
+
+def _simulation(settings: dict[str, Any]) -> str | None:
+    """Identifies simulated data but for its seed, since `data.seed` makes repeats."""
+    module, _, name = settings["_target_"].rpartition(".")
+    if module != simulate.__name__:
+        return None
+    parameters = inspect.signature(getattr(simulate, name)).parameters
+    return json.dumps([name, *(settings.get(key) for key in parameters if key != "seed")])
 
 
 def _data_names(data_sets: dict[DataKey, list[Run]]) -> dict[DataKey, str]:
