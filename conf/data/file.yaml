@@ -14,6 +14,8 @@ columns:               # a header, or false for none; null finds it by its usual
   hints: null
   errors: null
   problem: null
+  fold: null           # these two only if named
+  group: null
 q_matrix: null         # each item's skills
 item_table: null       # each item's difficulty, as its publisher rates it
 skill_separator: null
@@ -21,3 +23,4 @@ pass_mark: null        # for scores: the lowest that counts as right
 right: null            # or the values that count as right
 day_first: null
 sheet: null
+repeats: null          # merge or keep, where only the data show that rows may be copies

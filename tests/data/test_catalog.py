@@ -20,6 +20,7 @@ SIZES = {
     "synthetic": (2000, 100_000, 58.83, 30_000),
     "fsai": (310, 51_283, 46.69, 13_067),
     "assist2009": (4150, 274_561, None, 52_003),
+    "assist2017": (1705, 941_502, None, 204_110),
     "gervet_assist09": (3114, 278_336, None, 58_266),
     "gervet_statics": (282, 189_297, None, 33_600),
 }
@@ -78,7 +79,7 @@ def test_a_catalog_model_reads_the_catalogs_own_file():
     ("name", "answers"),
     [
         ("kdd_student_steps", 18_220),
-        ("cognitive_tutor_resaved", 16_858),
+        ("cognitive_tutor_resaved", 16_857),  # one row is there twice
         ("assistments_skill_builder", 10_791),
     ],
 )

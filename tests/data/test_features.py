@@ -24,7 +24,7 @@ def test_features_follow_their_answers():
     assert log.extras["self_rating"].dtype == np.float32
     assert "mood" not in log.extras
     notes = " ".join(log.reports[0].notes)
-    assert "1 in column 'Self Rating'" in notes
+    assert "1 unreadable value in column 'Self Rating'" in notes
     assert "'mood'" in notes
     frame = log.frame()
     pd.testing.assert_frame_equal(deepirt.read(frame, features=["self_rating"]), frame)

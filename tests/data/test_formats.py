@@ -292,3 +292,35 @@ def test_rows_without_items_merge_only_where_the_clock_tells_answers_apart():
     assert deepirt.read(by_skill(log))["skills"].tolist() == log["skills"].tolist()
     daily = random_log(0, most_skills=1).drop(columns="item").rename(columns={"order": "time"})
     assert len(deepirt.read(by_skill(daily.assign(time=daily["time"] // 100)))) == len(daily)
+
+
+TRANSACTIONS = """Anon Student Id|Time|Problem Name|Problem View|Step Name|Attempt At Step|Outcome|\
+KC (A)|KC Category (A)|KC (A)|KC (B)|KC (Unique-step)
+a|2023-05-01 10:00:00|P|1|x|1|HINT|add|c|carry|b|1
+a|2023-05-01 10:00:05|P|1|x|2|CORRECT|add|c|carry|b|1
+a|2023-05-01 10:00:09|P|1||||||||
+a|2023-05-01 10:02:00|P|2|x|1|CORRECT|add|c|carry|b|1
+a|2023-05-01 10:03:00|P|2|y|1|INCORRECT|add|c||b|2
+""".replace("|", "\t")
+
+
+def test_following_the_advice_on_transactions_gives_first_attempts_with_all_their_skills():
+    Path("tx.txt").write_text(TRANSACTIONS)
+    with pytest.raises(deepirt.DeepIRTError, match=r"'KC \(A\)', 'KC \(B\)' could.*skill=KC_A\."):
+        deepirt.read("tx.txt")
+    frame = pd.read_csv("tx.txt", sep="\t")
+    for source in "tx.txt", frame, frame.drop(columns="Attempt At Step"):
+        assert core(deepirt.read(source, columns={"skill": "KC_A"})) == [
+            ["a", "P / x", ("add", "carry"), 0],
+            ["a", "P / x", ("add", "carry"), 1],
+            ["a", "P / y", ("add",), 0],
+        ]
+
+
+def test_minus_one_is_no_response_only_beside_zero():
+    rows = pd.DataFrame({"student": "a", "item": [1, 2, 3], "correct": [1, -1, 0]})
+    for options in {}, {"pass_mark": 1}, {"right": [1]}:
+        assert deepirt.read(rows, **options)["item"].tolist() == ["1", "3"]
+    with pytest.raises(deepirt.DeepIRTError, match=r"If -1 means wrong, set data\.right=\[1\]"):
+        deepirt.read(rows[:2])
+    assert deepirt.read(rows[:2], right=[1])["correct"].tolist() == [1, 0]

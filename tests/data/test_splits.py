@@ -107,4 +107,5 @@ def test_the_same_rows_do_leak_when_they_are_not_merged():
     rng = np.random.default_rng(0)
     flips = pd.DataFrame({"student": np.arange(9000) // 30, "correct": rng.integers(2, size=9000)})
     rows = flips.assign(skill=[[0, 1, 2]] * 9000).explode("skill")
-    assert quick(rows, "dkt", trainer__max_epochs=4).metrics["test"]["auc"] > 0.8
+    kept = quick(rows, "dkt", trainer__max_epochs=4, data__repeats="keep")
+    assert kept.metrics["test"]["auc"] > 0.8

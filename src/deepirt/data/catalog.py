@@ -3,13 +3,15 @@
 import csv
 import json
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
-from deepirt.data.log import Log, Question, join
+from deepirt.data.log import Log, Question, Report, join
 from deepirt.data.own_files import with_test
 from deepirt.data.readers import read_log
 from deepirt.errors import DeepIRTError, check_choice
@@ -64,24 +66,30 @@ def _rename(log: Log, rename: Callable[[Question], Question]) -> Log:
     return replace(log, questions=[rename(question) for question in log.questions])
 
 
-def _paper(stem: str) -> Log:
-    files = (fetch(f"DeepIRT/data/{stem}_{part}.csv") for part in ("train", "test"))
-    return with_test(*(read_log(file, format="three-line") for file in files))
+def _published(train: Path, test: Path, **options: Any) -> Log:
+    return with_test(read_log(train, **options), read_log(test, **options))
 
 
-def _of_skills(stem: str, names: dict[str, str]) -> Log:
-    return replace(_rename(_paper(stem), lambda q: Question("", (q.item,))), skill_names=names)
+def _paper(stem: str, repeats: str | None = None) -> Log:
+    train = fetch(f"DeepIRT/data/{stem}_train.csv")
+    test = fetch(f"DeepIRT/data/{stem}_test.csv")
+    return _published(train, test, format="three-line", repeats=repeats)
+
+
+def _of_skills(log: Log, names: dict[str, str]) -> Log:
+    """The log with its tags as skills, and not as items."""
+    return replace(_rename(log, lambda q: Question("", (q.item,))), skill_names=names)
 
 
 def _assist2009_paper() -> Log:
     stem = "assist2009_updated/assist2009_updated"
     names = {row[0]: row[1] for row in _cells(f"DeepIRT/data/{stem}_skill_mapping.txt")}
-    return replace(_of_skills(stem, names), caveat=REPEATS)
+    return replace(_of_skills(_paper(stem, repeats="keep"), names), caveat=REPEATS)
 
 
 def _assist2015() -> Log:
     rows = _cells("DeepIRT/data/assist2015/assist2015_qname_qid")
-    return _of_skills("assist2015/assist2015", {tag: name for name, tag in rows})
+    return _of_skills(_paper("assist2015/assist2015"), {tag: name for name, tag in rows})
 
 
 def _with_skills(stem: str, table: str, separator: str) -> Log:
@@ -90,18 +98,23 @@ def _with_skills(stem: str, table: str, separator: str) -> Log:
     return _rename(_paper(stem), lambda q: Question(q.item, skills[q.item]))
 
 
+def _akt(name: str) -> Log:
+    """The first of AKT's five test folds holds the test students."""
+    folds = [read_log(fetch(f"AKT/data/{name}_pid/{name}_pid_test{n}.csv")) for n in range(1, 6)]
+    return with_test(join(*folds[1:]).log, folds[0])
+
+
 def _assist2009() -> Log:
-    folder = "AKT/data/assist2009_pid"
-    test, *train = (read_log(fetch(f"{folder}/assist2009_pid_test{n}.csv")) for n in range(1, 6))
-    ids = json.loads(fetch(f"{folder}/skill.json").read_text("utf-8"))
+    ids = json.loads(fetch("AKT/data/assist2009_pid/skill.json").read_text("utf-8"))
     names = {str(tag): name.strip() for name, tag in ids.items()}
-    return replace(with_test(join(*train)[0], test), skill_names=names)
+    return replace(_akt("assist2009"), skill_names=names)
 
 
 def _gervet(name: str) -> Log:
     folder = f"learner-performance-prediction/data/{name}"
-    files = (fetch(f"{folder}/preprocessed_data_{part}.csv") for part in ("train", "test"))
-    return with_test(*(read_log(file, q_matrix=fetch(f"{folder}/q_mat.npz")) for file in files))
+    train = fetch(f"{folder}/preprocessed_data_train.csv")
+    test = fetch(f"{folder}/preprocessed_data_test.csv")
+    return _published(train, test, q_matrix=fetch(f"{folder}/q_mat.npz"))
 
 
 @dataclass(frozen=True)
@@ -110,7 +123,8 @@ class Entry:
     credit: str
 
 
-_ASSISTMENTS, _STATICS = "ASSISTments (WPI)", "Open Learning Initiative and DataShop (CMU)"
+_ASSISTMENTS = "ASSISTments (WPI)"
+_STATICS = "Open Learning Initiative and DataShop (CMU)"
 _ZHANG = ", prepared by Zhang et al. 2017"
 CATALOG = {
     "assist2009_paper": Entry(_assist2009_paper, _ASSISTMENTS + _ZHANG),
@@ -127,6 +141,9 @@ CATALOG = {
         "Find Solution AI, prepared by Yeung 2019",
     ),
     "assist2009": Entry(_assist2009, _ASSISTMENTS + ", prepared by Ghosh et al. 2020"),
+    "assist2017": Entry(
+        lambda: _akt("assist2017"), _ASSISTMENTS + ", prepared by Ghosh et al. 2020"
+    ),
     "gervet_assist09": Entry(
         lambda: _gervet("assistments09"), _ASSISTMENTS + ", prepared by Gervet et al. 2020"
     ),
@@ -136,15 +153,28 @@ CATALOG = {
 }
 
 
-def load(name: str, test_fraction: float | None = None) -> Log:
-    """A catalog set. Given a `test_fraction`, it forgets its published split."""
+def load(name: str, test_fraction: float | None = None, repeats: str = "keep") -> Log:
+    """A catalog set.
+
+    Args:
+        name: A key of `CATALOG`.
+        test_fraction: If given, the set forgets its published split.
+        repeats: The published rows are always kept. A run notes this, to read such files again.
+    """
     check_choice("data.name", name, CATALOG)
+    check_choice("data.repeats", repeats, ["keep"])
     log = CATALOG[name].load()
-    report = log.reports[0]
-    for other in log.reports[1:]:
-        report.rows += other.rows
-        for tally, more in (report.dropped, other.dropped), (report.merged, other.merged):
-            tally |= {reason: tally.get(reason, 0) + n for reason, n in more.items()}
-    report.source, report.notes = name, [f"Data: {CATALOG[name].credit}."]
+    report = _combined(log.reports)
+    report.source = name
+    report.notes = [f"Data: {CATALOG[name].credit}."]
     test_from = log.test_from if test_fraction is None else None
     return replace(log, reports=[report], test_from=test_from)
+
+
+def _combined(reports: list[Report]) -> Report:
+    return replace(
+        reports[0],
+        rows=sum(report.rows for report in reports),
+        dropped=dict(sum((Counter(report.dropped) for report in reports), Counter())),
+        merged=dict(sum((Counter(report.merged) for report in reports), Counter())),
+    )

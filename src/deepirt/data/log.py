@@ -65,9 +65,12 @@ class Log:
     publisher_difficulty: dict[str, float] = field(default_factory=dict)  # by item
     item_vectors: dict[str, ItemVectors] = field(default_factory=dict)  # by the vector's name
     own_clocks: bool = False  # times count from each student's own start
+    # Repeated rows found to be real, which reading this log's frame must not question again:
+    # "ties" for those that share a time, or "all" after `repeats="keep"`.
+    kept: str = ""
 
     # Kept in a frame's attrs.
-    ATTRS: ClassVar = ("caveat", "skill_names", "publisher_difficulty", "own_clocks")
+    ATTRS: ClassVar = ("caveat", "skill_names", "publisher_difficulty", "own_clocks", "kept")
 
     def __len__(self) -> int:
         return len(self.correct)
@@ -211,6 +214,7 @@ def _end_to_end(logs: tuple[Log, ...]) -> Log:
         publisher_difficulty=logs[0].publisher_difficulty,
         item_vectors={name: v for log in logs[::-1] for name, v in log.item_vectors.items()},
         own_clocks=any(log.own_clocks for log in logs),
+        kept=max((log.kept for log in logs), key=["", "ties", "all"].index),
     )
 
 

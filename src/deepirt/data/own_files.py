@@ -13,6 +13,13 @@ TELLING = 20  # so many answers, repeated exactly, are a copy and not chance
 
 
 def load(path: Answers | None, test_path: Answers | None = None, **options: Any) -> Log:
+    """The log of `data=file`.
+
+    Args:
+        path: The answers.
+        test_path: Answers to test on, in place of a share of those in `path`.
+        options: The reading options, for both.
+    """
     if path is None:
         raise DeepIRTError("data=file needs a log. Name it with data.path=answers.csv.")
     log = read_log(path, **options)
@@ -24,24 +31,29 @@ def with_test(train: Log, test: Log) -> Log:
     if train.checksum == test.checksum:
         raise DeepIRTError("data.test_path holds the very answers of data.path. Name another file.")
     log, test_from = join(_named(train, "train"), _named(test, "test"))
-    start, stop = log.offsets[:-1], log.offsets[1:]
-    for s in np.flatnonzero((start < test_from) & (test_from < stop)):
-        before, after = slice(start[s], test_from[s]), slice(test_from[s], stop[s])
-        time, size = log.extras.get("time"), min(test_from[s] - start[s], stop[s] - test_from[s])
-        if time is not None:
-            overlaps = time[after].min() < time[before].max()
-        else:
-            overlaps = size >= TELLING and all(
-                np.array_equal(column[before][:size], column[after][:size])
-                for column in (log.question, log.correct)
-            )
-        if overlaps:
+    starts = log.offsets[:-1]
+    stops = log.offsets[1:]
+    for student in np.flatnonzero((starts < test_from) & (test_from < stops)):
+        before = slice(starts[student], test_from[student])
+        after = slice(test_from[student], stops[student])
+        if _overlap(log, before, after):
             raise DeepIRTError(
-                f"Student {log.students[s]!r} has test answers that do not come after their "
+                f"Student {log.students[student]!r} has test answers that do not come after their "
                 "training answers, so the future would leak. Split the files by student or by "
                 "time, or give one file and let data.split do it."
             )
     return replace(log, test_from=test_from)
+
+
+def _overlap(log: Log, before: slice, after: slice) -> bool:
+    time = log.extras.get("time")
+    if time is not None:
+        return bool(time[after].min() < time[before].max())
+    size = min(before.stop - before.start, after.stop - after.start)
+    if size < TELLING:
+        return False
+    columns = (log.question, log.correct)
+    return all(np.array_equal(column[before][:size], column[after][:size]) for column in columns)
 
 
 def _named(log: Log, prefix: str) -> Log:

@@ -122,6 +122,12 @@ def _times(log: Log) -> ndarray:
             f"data.split=time needs times, and {_name(log)} has none that vary. "
             "Name their column with data.columns.time, or use data.split=student."
         )
+    if log.own_clocks:
+        raise DeepIRTError(
+            f"The times in {_name(log)} count from each student's own start, so a split by them "
+            "is not one by time. Use data.split=student, or name a column of real dates with "
+            "data.columns.time."
+        )
     return log.extras["time"]
 
 

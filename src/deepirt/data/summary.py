@@ -1,10 +1,17 @@
 """What a log holds and how it was read, in figures and in words."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepirt.data.log import Log
+from deepirt.data.log import Log, Report
+
+_MOST_UNUSED = 40  # columns that are named
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
 
 
 def counts(log: Log) -> dict[str, Any]:
@@ -25,35 +32,56 @@ def counts(log: Log) -> dict[str, Any]:
 
 
 def brief(log: Log) -> str:
-    sizes = "{answers:,} answers, {students:,} students, {items:,} items, {skills:,} skills"
-    lines = [f"Read {sizes}, {{correct_rate:.1%}} right.".format(**counts(log))]
+    """A few lines, for the start of a run."""
+    found = counts(log)
+    sizes = ", ".join(f"{found[n]:,} {n}" for n in ("answers", "students", "items", "skills"))
+    lines = [f"Read {sizes}, {found['correct_rate']:.1%} right."]
     for report in log.reports:
-        changes = [f"dropped {n:,} ({reason})" for reason, n in report.dropped.items()]
-        changes += [f"merged {n:,} ({reason})" for reason, n in report.merged.items()]
-        read = f"  {report.source} ({report.format}): {report.rows:,} rows"
-        lines += [", ".join([read, *changes]), *(f"  {note}" for note in report.notes)]
+        clauses = [f"  {report.source} ({report.format}): {report.rows:,} rows"]
+        clauses += [f"dropped {n:,} ({reason})" for reason, n in report.dropped.items()]
+        clauses += [f"merged {n:,} ({reason})" for reason, n in report.merged.items()]
+        lines.append(", ".join(clauses))
+        if report.ordered_by:
+            lines.append(f"  Ordered by {report.ordered_by}.")
+        lines += [f"  {note}" for note in report.notes]
     return "\n".join(lines)
 
 
 def describe(log: Log) -> str:
-    rows: list[tuple[str, str]] = []
-    for report in log.reports:
-        rows += [("file", report.source), ("format", report.format)]
-        rows += [(f"  {part}", f"column {name!r}") for part, name in report.columns.items()]
-        rows.append(("rows", f"{report.rows:,}"))
-        for action, tally in ("dropped", report.dropped), ("merged", report.merged):
-            rows += [(f"  {action}", f"{n:,} ({reason})") for reason, n in tally.items()] or [
-                (f"  {action}", "0")
-            ]
-        rows += [("note", note) for note in report.notes]
+    """What `deepirt inspect` prints."""
+    facts = [fact for report in log.reports for fact in _reading_facts(report)]
+    facts += _content_facts(log)
+    return "\n".join(f"{fact.label:<13} {fact.text}" for fact in facts)
+
+
+def _reading_facts(report: Report) -> list[Fact]:
+    facts = [Fact("file", report.source), Fact("format", report.format)]
+    facts += [Fact(f"  {part}", f"column {name!r}") for part, name in report.columns.items()]
+    if report.unused:
+        names = [repr(name[:60]) for name in report.unused[:_MOST_UNUSED]]
+        if len(report.unused) > _MOST_UNUSED:
+            names.append(f"and {len(report.unused) - _MOST_UNUSED:,} more")
+        facts.append(Fact("  not used", ", ".join(names)))
+    if report.ordered_by:
+        facts.append(Fact("ordered by", report.ordered_by))
+    facts.append(Fact("rows", f"{report.rows:,}"))
+    for action, tally in ("dropped", report.dropped), ("merged", report.merged):
+        texts = [f"{n:,} ({reason})" for reason, n in tally.items()]
+        facts += [Fact(f"  {action}", text) for text in texts or ["0"]]
+    return facts + [Fact("note", note) for note in report.notes]
+
+
+def _content_facts(log: Log) -> list[Fact]:
     found = counts(log)
-    rows += [(name, f"{found[name]:,}") for name in ("answers", "students", "items", "skills")]
-    named = np.array([min(len(question.skills), 2) for question in log.questions], np.int8)
+    facts = [Fact(name, f"{found[name]:,}") for name in ("answers", "students", "items", "skills")]
     if found["skills"]:
-        for label, size in ("  none", 0), ("  several", 2):
-            rows.append((label, f"{np.count_nonzero(named[log.question] == size):,} answers"))
-    rows.append(("correct rate", f"{found['correct_rate']:.2%}"))
-    spread = "{length_mean:.2f} ± {length_sd:.2f} answers a student (least {length_min:,}, "
-    spread += "median {length_median:,.0f}, most {length_max:,})"
-    rows.append(("length", spread.format(**found)))
-    return "\n".join(f"{label:<14}{text}" for label, text in rows)
+        skills = np.array([min(len(q.skills), 2) for q in log.questions], np.int8)[log.question]
+        facts.append(Fact("  none", f"{np.count_nonzero(skills == 0):,} answers"))
+        facts.append(Fact("  several", f"{np.count_nonzero(skills == 2):,} answers"))
+    facts.append(Fact("correct rate", f"{found['correct_rate']:.2%}"))
+    length = (
+        f"{found['length_mean']:.2f} ± {found['length_sd']:.2f} answers a student (least "
+        f"{found['length_min']:,}, median {found['length_median']:,.0f}, most "
+        f"{found['length_max']:,})"
+    )
+    return [*facts, Fact("length", length)]

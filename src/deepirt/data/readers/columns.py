@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from deepirt.errors import DeepIRTError
 
 # For each part, tiers of names. A better tier wins; two matches within one tier need a choice.
-USUAL: dict[str, tuple[str, ...]] = {
+# A name is a regular expression for a header's `key`.
+Names: TypeAlias = Mapping[str, Sequence[str]]
+
+USUAL: dict[str, Sequence[str]] = {
     "student": (
         "student studentid user userid uid learner learnerid anonstudentid pupil pupilid",
         "username studentname",
+        "subjectid",
     ),
     "item": (
         "item itemid question questionid qid exercise exerciseid problemid",
@@ -36,12 +41,15 @@ USUAL: dict[str, tuple[str, ...]] = {
         "createdat",
         "date",
         "time",
+        "timestampms timems starttimems",
     ),
-    "duration": ("duration", "seconds"),
+    "duration": ("duration", "seconds", "durationsec durationseconds", "durationms"),
     "hints": ("hints", "hintcount"),
     "errors": ("errors", "incorrects"),
     "problem": ("problem",),
 }
+PARTS = (*USUAL, "fold", "group")  # the last two only where the user names them
+FEATURE = "feature "  # starts the part of a user's own numeric column
 
 
 def key(name: object) -> str:
@@ -49,44 +57,86 @@ def key(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
-def keys_of(tiers: Mapping[str, Sequence[str]]) -> set[str]:
-    return {name for names in tiers.values() for tier in names for name in tier.split()}
+def keys_of(usual: Names) -> set[str]:
+    return {name for tiers in usual.values() for tier in tiers for name in tier.split()}
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a header is blank, or what pandas makes of a blank one."""
+    return bool(re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name))
+
+
+def says_milliseconds(name: str) -> bool:
+    """As in `time_ms`, `Time (ms)`, `timeMs` or `ms_first_response`, but not in `items`."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    units = {"ms", "msec", "millis", "milliseconds", "timems", "timestampms", "durationms"}
+    return any(word.casefold() in units for word in words)
 
 
 def choose(
     names: Sequence[str],
-    usual: Mapping[str, Sequence[str]],
+    usual: Names,
     given: Mapping[str, str | bool | None],
     source: str,
+    take_first: bool = False,
 ) -> dict[str, int]:
-    """The place of each part's column. A usual name that ends in * is a prefix."""
+    """The place of each part's column. With `take_first`, equally good columns need no choice."""
     keys = [key(name) for name in names]
     chosen = {}
     for part, name in given.items():
         if name is not None and name is not False:
-            exact = [at for at, found in enumerate(names) if found == str(name)]
-            close = [at for at, found in enumerate(keys) if found == key(name)]
-            if not exact and not close:
-                raise DeepIRTError(
-                    f"{source} has no column {name!r}. Set data.columns.{part} to one of: "
-                    f"{listed(names)}."
-                )
-            chosen[part] = (exact or close)[0]
+            chosen[part] = _named(names, str(name), part, source)
     for part, tiers in usual.items():
-        for tier in tiers if part not in chosen and given.get(part) is not False else ():
-            pattern = re.compile(tier.replace(" ", "|").replace("*", ".+"))
-            free = (at for at in range(len(keys)) if at not in chosen.values())
-            found = [at for at in free if pattern.fullmatch(keys[at])]
-            if len(found) > 1:
-                raise DeepIRTError(
-                    f"In {source}, the columns {listed([names[at] for at in found])} could each "
-                    f"be the {'result' if part == 'correct' else part}. "
-                    f"Choose one with data.columns.{part}."
-                )
-            if found:
-                chosen[part] = found[0]
-                break
+        if part in chosen or given.get(part) is False:
+            continue
+        found = _best_tier(keys, tiers, taken=set(chosen.values()))
+        if len(found) > 1 and not take_first:
+            raise DeepIRTError(
+                f"In {source}, the columns {listed([names[at] for at in found])} could each "
+                f"be the {'result' if part == 'correct' else part}. "
+                f"Choose one with data.columns.{part}."
+            )
+        if found:
+            chosen[part] = found[0]
     return chosen
+
+
+def _named(names: Sequence[str], name: str, part: str, source: str) -> int:
+    place = place_of(names, name)
+    if place is None:
+        raise DeepIRTError(
+            f"{source} has no column {name!r}. Set data.columns.{part} to one of: {listed(names)}."
+        )
+    return place
+
+
+def place_of(names: Sequence[str], name: str) -> int | None:
+    """The column of exactly that name, or else the first that differs only in spelling."""
+    if name in names:
+        return names.index(name)
+    keys = [key(found) for found in names]
+    return keys.index(key(name)) if key(name) in keys else None
+
+
+def _best_tier(keys: Sequence[str], tiers: Sequence[str], taken: set[int]) -> list[int]:
+    for tier in tiers:
+        pattern = re.compile(tier.replace(" ", "|"))
+        found = [at for at, name in enumerate(keys) if at not in taken and pattern.fullmatch(name)]
+        if found:
+            return found
+    return []
+
+
+def feature_places(
+    names: Sequence[str], features: Sequence[str], chosen: Mapping[str, int]
+) -> dict[str, int]:
+    """The user's own columns that the source has. One such as `duration` is a part already."""
+    places = {}
+    for feature in features:
+        place = place_of(names, feature)
+        if place is not None and feature not in chosen:
+            places[FEATURE + feature] = place
+    return places
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

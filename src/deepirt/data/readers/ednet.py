@@ -1,22 +1,27 @@
 """EdNet KT1: a file for each student, and the right answers in questions.csv."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deepirt.data.log import Report, offsets_of
-from deepirt.data.readers import values
+from deepirt.data.log import offsets_of
 from deepirt.data.readers.coded import Coded
-from deepirt.data.readers.columns import choose
+from deepirt.data.readers.columns import choose, feature_places, keys_of
 from deepirt.data.readers.items import Items
 from deepirt.data.readers.options import Options
-from deepirt.data.readers.rows import Rows
+from deepirt.data.readers.rows import Rows, is_plain, table_report
 from deepirt.data.readers.sources import Source, check_size
-from deepirt.data.readers.text_table import TextTable, split_lines
+from deepirt.data.readers.text_table import TextTable
 from deepirt.errors import DeepIRTError
 
-COLUMNS = {"item": "questionid", "correct": "useranswer", "time": "timestamp"}
+COLUMNS = {
+    "item": ("questionid",),
+    "correct": ("useranswer",),
+    "time": ("timestamp",),
+    "duration": ("elapsedtime",),
+}
 
 
 def student_files(folder: Path) -> list[Path]:
@@ -28,10 +33,10 @@ def student_files(folder: Path) -> list[Path]:
 
 
 def ednet_rows(files: list[Path], items: Items, options: Options) -> Rows:
-    folder, first = str(files[0].parent), Source(files[0])
-    like = TextTable.find(first, split_lines(first.decode(first.head)), COLUMNS.values())
-    usual = {part: [name] for part, name in (COLUMNS | {"duration": "elapsedtime"}).items()}
-    chosen = choose(like.names, usual, options.columns, like.source)
+    folder = str(files[0].parent)
+    first = TextTable.find(Source(files[0]), keys_of(COLUMNS))
+    chosen = choose(first.names, COLUMNS, options.columns, first.source)
+    chosen |= feature_places(first.names, options.features, chosen)
     if not chosen.keys() >= {"item", "correct"} or not items.keys:
         raise DeepIRTError(
             f"{folder} needs question_id and user_answer in its files, and a questions.csv with "
@@ -39,29 +44,37 @@ def ednet_rows(files: list[Path], items: Items, options: Options) -> Rows:
         )
 
     def table(file: Path) -> TextTable:
-        return TextTable(Source(file), like.separator, like.skip, like.names)
+        return TextTable(Source(file), first.separator, first.skip, first.names)
 
     parsed = [table(file).parse((), chosen.values()) for file in files]
-    offsets = offsets_of([len(part) for part in parsed])
+    offsets = offsets_of([len(own) for own in parsed])
     check_size(folder, rows=offsets[-1])
     whole = pa.concat_tables(parsed)
-    columns = {
-        part: whole[str(at)] if part == "time" else Coded.of_arrow(whole[str(at)], folder)
-        for part, at in chosen.items()
-    }
+    columns: dict[str, Any] = {}
+    for part, at in chosen.items():
+        columns[part] = whole[str(at)] if is_plain(part) else Coded.of_arrow(whole[str(at)], folder)
     student = np.arange(len(files), dtype=np.int32).repeat(np.diff(offsets))
     columns["student"] = Coded(student, [file.stem for file in files])
-    if "duration" in columns:
-        columns["duration"] = columns["duration"].values(lambda t: values.number(t) / 1000, "f4")
 
     def place(row: int) -> str:
         file = files[student[row]]
         return f"{file.name}, {table(file).place(row - offsets[student[row]])}"
 
-    report = Report(folder, "ednet", columns={p: like.names[at] for p, at in chosen.items()})
+    report = table_report(first, "ednet", chosen)
+    report.source = folder
     report.columns["student"] = "(the file's name)"
-    rows = Rows(columns, report, place, options)
-    rows.drop(columns["item"].where(lambda item: item not in items.keys), "question without a key")
-    given = columns["item"].pair(columns["correct"])
-    columns["correct"] = given.map(lambda p: p[1] and str(int(p[1] == items.keys.get(p[0]))))
+    rows = Rows(columns, report, place, options, milliseconds={"time", "duration"})
+    _mark(rows, items.keys)
     return rows
+
+
+def _mark(rows: Rows, keys: dict[str, str]) -> None:
+    """Turns the option that a student chose into a result."""
+
+    def result(item_and_choice: tuple[str, str]) -> str:
+        item, choice = item_and_choice
+        return str(int(choice == keys.get(item))) if choice else ""
+
+    columns = rows.columns
+    rows.drop(columns["item"].where(lambda item: item not in keys), "question without a key")
+    columns["correct"] = columns["item"].pair(columns["correct"]).map(result)

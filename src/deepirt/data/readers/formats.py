@@ -1,4 +1,4 @@
-"""The table formats: how to know each, its columns, and what is peculiar to it."""
+"""Tables with a row for each answer: how to know each format, and what is peculiar to it."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -7,90 +7,110 @@ from typing import Any
 
 import numpy as np
 
-from deepirt.data.log import Report
-from deepirt.data.readers import values
+from deepirt.data.readers import datashop, time_columns, values, xapi
 from deepirt.data.readers.coded import Coded
-from deepirt.data.readers.columns import USUAL, choose, key, keys_of, listed
+from deepirt.data.readers.columns import USUAL, Names, choose, feature_places, key, listed
+from deepirt.data.readers.groups import run_ids, same_as_previous
 from deepirt.data.readers.options import Options
-from deepirt.data.readers.rows import FEATURE, SORTED_BY, Rows
+from deepirt.data.readers.rows import Rows, load_parts, table_report
 from deepirt.data.readers.tables import Table
 from deepirt.errors import DeepIRTError
+
+HMM_COLUMNS = ["result", "student", "item", "skills"]
 
 
 @dataclass(frozen=True)
 class Format:
-    marks: str  # header names that together give it away
-    columns: Mapping[str, Sequence[str]]
-    prepare: Callable[[Rows], None] = lambda rows: None
-    rules: Mapping[str, Any] = field(default_factory=dict)  # see `Rows`
+    marks: Sequence[str]  # sets of header names, each of which gives it away
+    columns: Names
+    prepare: Callable[[Rows], None] | None = None
+    rules: Mapping[str, Any] = field(default_factory=dict)  # fields of `Rows`
     item_file: str = ""  # the file beside it that names each item's skills
+    # Chooses the skill columns in place of `columns`, and may add notes.
+    skill_columns: Callable[[Table, Options, list[str]], dict[str, int]] | None = None
 
 
-def _columns(**names: str) -> dict[str, Sequence[str]]:
+def _columns(**names: str) -> Names:
     """Parts that are not named keep their usual names. A comma starts a lower tier."""
-    return USUAL | {part: tiers.split(", ") for part, tiers in names.items()}
+    return USUAL | {part: tiers.split(", ") if tiers else [] for part, tiers in names.items()}
 
 
-def _seconds(rows: Rows) -> None:
-    if key(rows.report.columns.get("duration")) == "msfirstresponse":
-        column = rows.columns["duration"]
-        rows.columns["duration"] = column.values(lambda t: values.number(t) / 1000, np.float32)
+def _join_date_and_clock(rows: Rows) -> None:
+    clock = rows.columns.pop("clock", None)
+    if clock is None:
+        return
+    if not any(":" in text for text in clock.labels):
+        rows.report.unused.append(rows.report.columns.pop("clock"))
+        return
+    date = rows.columns["time"]
+    if not isinstance(date, Coded):
+        date = Coded.of_arrow(date, rows.report.source)
+    days = date.map(lambda text: text.split(" 00:00")[0])
+    rows.columns["time"] = days.pair(clock).map(" ".join)
 
 
-def _plain(rows: Rows) -> None:
-    if clock := rows.columns.pop("clock", None):  # a date in one column, the hour in another
-        if any(":" in text for text in clock.labels):
-            date = Coded.of_arrow(rows.columns["time"].cast("large_string"), rows.report.source)
-            joined = date.pair(clock).map(lambda pair: f"{pair[0].split(' 00:00')[0]} {pair[1]}")
-            rows.columns["time"] = joined.arrow()
-        else:
-            del rows.report.columns["clock"]
+def _whole_skill_ids(rows: Rows) -> None:
+    """pandas saves an id column with gaps as 1.0, and R saves a gap as NA."""
+    if "skill" in rows.columns:
+        skill = rows.columns["skill"]
+        rows.columns["skill"] = skill.map(lambda text: re.sub(r"^(\d+)[.,]0+$|^NA$", r"\1", text))
 
 
-def _assistments2009(rows: Rows) -> None:
-    if "skill" in rows.columns:  # pandas saves an id column with gaps as 1.0, and R a gap as NA
-        rows.columns["skill"] = rows.columns["skill"].map(
-            lambda text: re.sub(r"^(\d+)[.,]0+$|^NA$", r"\1", text)
-        )
-    _seconds(rows)
-
-
-def _assistments2015(rows: Rows) -> None:
+def _drop_partial_credit(rows: Rows) -> None:
     if rows.options.pass_mark is None:
         partial = rows.columns["correct"].where(lambda text: 0 < values.number(text) < 1)
         rows.drop(partial, "partial credit")
 
 
-def _datashop(rows: Rows) -> None:
-    columns = rows.columns
-    if "item" not in columns and (step := columns.pop("step", None)):
-        columns["item"] = (
-            columns["problem"].pair(step).map(_step_name) if "problem" in columns else step
-        )
-    words = {"hint": "0", "unknown": "", "study": ""}
-    columns["correct"] = columns["correct"].map(lambda text: words.get(text.casefold(), text))
-
-
-def _step_name(names: tuple[str, str]) -> str:
-    return " / ".join(names) if any(names) else ""
+def _assistments2012(rows: Rows) -> None:
+    _whole_skill_ids(rows)
+    _drop_partial_credit(rows)
 
 
 def _hmm_scalable(rows: Rows) -> None:
     for part in "student", "item", "skill":
-        rows.columns[part] = rows.columns[part].map(lambda text: "" if text == "." else text)
+        if part in rows.columns:
+            rows.columns[part] = rows.columns[part].map(lambda text: "" if text == "." else text)
     meaning = {"1": "1", "2": "0", ".": "", "": ""}
-    if (odd := rows.columns["correct"].where(lambda text: text not in meaning)).any():
+    odd = rows.columns["correct"].where(lambda text: text not in meaning)
+    if odd.any():
         raise rows.fail(int(odd.argmax()), "correct", "use 1 for right and 2 for wrong.")
     rows.columns["correct"] = rows.columns["correct"].map(meaning.get)
 
 
 def _riiid(rows: Rows) -> None:
     rows.drop(rows.columns["correct"].where(lambda text: values.number(text) == -1), "lecture")
+    if rows.options.columns.get("time") is None:
+        rows.own_clocks = True
+        rows.milliseconds.add("time")
+    if key(rows.report.columns.get("duration")) == "priorquestionelapsedtime":
+        rows.milliseconds.add("duration")
+        rows.after_ordering = _move_durations_back
 
 
+def _move_durations_back(rows: Rows) -> None:
+    """Riiid notes the time taken for each question of a bundle on the rows of the next bundle."""
+    student = rows.columns["student"].codes
+    continues = same_as_previous(student, rows.columns["bundle"].codes)
+    starts = np.flatnonzero(~continues)
+    noted = rows.columns["duration"][starts]
+    has_next = student[starts[1:]] == student[starts[:-1]]
+    taken = np.append(np.where(has_next, noted[1:], np.nan), np.nan).astype(np.float32)
+    rows.columns["duration"] = taken[run_ids(continues)]
+
+
+_DATASHOP = {
+    "student": "anonstudentid",
+    "item": "item",
+    "skill": "",
+    "order": "row",
+    "problem": "problemname",
+    "step": "stepname",
+}
+_BY_TIME = {"time_leads": True, "time_is_spare": True}
 FORMATS = {
     "assistments2009": Format(
-        "orderid userid problemid skillid correct",
+        ["orderid userid problemid skillid correct"],
         _columns(
             student="userid",
             item="problemid",
@@ -98,85 +118,121 @@ FORMATS = {
             order="orderid",
             duration="msfirstresponse",
         ),
-        _assistments2009,
+        _whole_skill_ids,
         {"separator": "_", "order_is_answer": True},
     ),
+    "assistments2012": Format(
+        ["problemlogid userid problemid starttime correct"],
+        _columns(
+            student="userid",
+            item="problemid",
+            skill="skillid, skill",
+            order="problemlogid",
+            time="starttime",
+            duration="msfirstresponse",
+        ),
+        _assistments2012,
+        _BY_TIME,
+    ),
     "assistments2015": Format(
-        "userid logid sequenceid correct", _columns(skill="sequenceid"), _assistments2015
+        ["userid logid sequenceid correct"], _columns(skill="sequenceid"), _drop_partial_credit
     ),
     "assistments2017": Format(
-        "studentid problemid skill correct starttime",
+        ["studentid problemid skill correct starttime"],
         _columns(student="studentid", item="problemid", skill="skill", duration="timetaken"),
     ),
     "datashop": Format(
-        "anonstudentid stepname",
+        ["anonstudentid correctfirstattempt", "anonstudentid firstattempt"],
         _columns(
-            student="anonstudentid",
-            item="item",
-            skill="kc*",
+            **_DATASHOP,
             correct="correctfirstattempt, firstattempt",
-            order="row",
             time="firsttransactiontime, stepstarttime",
             duration="stepdurationsec",
-            problem="problemname",
-            step="stepname",
         ),
-        _datashop,
-        {"time_leads": True},
+        datashop.prepare,
+        _BY_TIME,
+        skill_columns=datashop.skill_columns,
+    ),
+    "datashop-transactions": Format(
+        ["anonstudentid attemptatstep", "anonstudentid stepname"],
+        _columns(
+            **_DATASHOP,
+            correct="outcome",
+            time="time",
+            duration="durationsec",
+            attempt="attemptatstep",
+            view="problemview",
+        ),
+        datashop.prepare_transactions,
+        _BY_TIME,
+        skill_columns=datashop.skill_columns,
     ),
     "riiid": Format(
-        "contenttypeid answeredcorrectly taskcontainerid",
-        _columns(item="contentid"),
+        ["contenttypeid answeredcorrectly taskcontainerid"],
+        _columns(
+            item="contentid",
+            duration="priorquestionelapsedtime, duration",
+            bundle="taskcontainerid",
+        ),
         _riiid,
         item_file="questions.csv",
     ),
-    "gervet": Format("userid itemid timestamp correct skillid", USUAL, item_file="q_mat.npz"),
-    "table": Format("", USUAL, _plain),
-    "hmm-scalable": Format("", USUAL, _hmm_scalable, {"separator": "~"}),
+    "gervet": Format(["userid itemid timestamp correct skillid"], USUAL, item_file="q_mat.npz"),
+    "xapi": Format(["actor homepage verb object result statement"], xapi.COLUMNS, xapi.prepare),
+    "table": Format([], USUAL, _join_date_and_clock),
+    "hmm-scalable": Format([], USUAL, _hmm_scalable, {"separator": "~"}),
 }
-HMM_COLUMNS = ["result", "student", "item", "skills"]
-KNOWN_NAMES = {name for f in FORMATS.values() for name in keys_of(f.columns)} | {"selectmasks"}
 
 
 def recognise(table: Table) -> str:
     keys = set(map(key, table.names))
-    if {"uid", "concepts", "responses", "selectmasks"} <= keys:
-        return "pykt-sequences"
-    if "anonstudentid" in keys and keys & {"correctfirstattempt", "firstattempt"}:
-        return "datashop"
-    return next(name for name, format in FORMATS.items() if set(format.marks.split()) <= keys)
+    for name, format in FORMATS.items():
+        if any(set(marks.split()) <= keys for marks in format.marks):
+            return name
+    return "table"
 
 
 def table_rows(table: Table, name: str, options: Options) -> Rows:
-    format, keys = FORMATS[name], [key(found) for found in table.names]
-    chosen = choose(table.names, format.columns, options.columns, table.source)
-    for needed in "student", "correct", "item skill step":
-        if not chosen.keys() & (parts := needed.split()):
-            what = {"correct": "result", "item": "item or skill"}.get(parts[0], parts[0])
+    format = FORMATS[name]
+    notes: list[str] = []
+    # ASSISTments 2012 has both problem_log_id and problemlogid.
+    take_first = name == "assistments2012"
+    chosen = choose(table.names, format.columns, options.columns, table.source, take_first)
+    if format.skill_columns:
+        chosen |= format.skill_columns(table, options, notes)
+    check_needed(table, chosen)
+    chosen |= _partners(table, name, chosen)
+    chosen |= feature_places(table.names, options.features, chosen)
+    if name == "table" and "time" not in chosen and "time" not in options.columns:
+        chosen |= time_columns.candidates(table, chosen)
+    report = table_report(table, name, chosen)
+    report.notes = notes
+    rows = Rows(load_parts(table, chosen), report, table.place, options, **format.rules)
+    rows.cut_short = not table.ends_line
+    if format.prepare:
+        format.prepare(rows)
+    return rows
+
+
+def check_needed(table: Table, chosen: Mapping[str, int], student: bool = True) -> None:
+    needed = {"student": ["student"]} if student else {}
+    needed |= {"result": ["correct"], "item or skill": ["item", "skill", "step"]}
+    for what, parts in needed.items():
+        if not chosen.keys() & parts:
             raise DeepIRTError(
                 f"{table.source} has no column for the {what}. Name it with "
                 f"data.columns.{parts[0]}; the header has {listed(table.names) or 'no names'}."
             )
-    for part, beside, pairs in [
-        ("skill name", "skill", {"skillid": "skillname", "conceptid": "conceptname"}),
-        ("clock", "time", {"date": "time"} if name == "table" else {}),
-    ]:
-        if beside in chosen and (partner := pairs.get(keys[chosen[beside]], "?")) in keys:
-            chosen[part] = keys.index(partner)
-    for feature in options.features:
-        if feature in ("student", "item", "skills", "correct"):
-            raise DeepIRTError(f"A feature cannot be called {feature!r}. Rename that column.")
-        if feature not in chosen and key(feature) in keys:
-            chosen[FEATURE + feature] = keys.index(key(feature))
-    plain = {at for part, at in chosen.items() if part in SORTED_BY}
-    coded = {at for part, at in chosen.items() if part not in SORTED_BY}
-    loaded = table.load(coded, plain - coded)
-    columns = {
-        part: loaded[at].arrow() if part in SORTED_BY and at in coded else loaded[at]
-        for part, at in chosen.items()
-    }
-    report = Report(table.source, name, columns={p: table.names[at] for p, at in chosen.items()})
-    rows = Rows(columns, report, table.place, options, **format.rules)
-    rows.cut_short = not table.ends_line
-    format.prepare(rows)
-    return rows
+
+
+def _partners(table: Table, name: str, chosen: Mapping[str, int]) -> dict[str, int]:
+    """The names beside skill ids, and the hour beside a date."""
+    keys = [key(found) for found in table.names]
+    skill_names = {"skillid": "skill" if name == "assistments2012" else "skillname"}
+    skill_names["conceptid"] = "conceptname"
+    wanted = {}
+    if "skill" in chosen:
+        wanted["skill name"] = skill_names.get(keys[chosen["skill"]])
+    if "time" in chosen and name == "table" and keys[chosen["time"]] == "date":
+        wanted["clock"] = "time"
+    return {part: keys.index(partner) for part, partner in wanted.items() if partner in keys}

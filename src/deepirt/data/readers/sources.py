@@ -20,6 +20,7 @@ from deepirt.errors import DeepIRTError
 MAX_BYTES = 16 << 30  # unpacked; Riiid's 101 million rows take under 6 GiB
 MAX_ROWS = 250_000_000
 HEAD = 1 << 20
+_PIECE = 1 << 18
 
 
 def encoding_of(data: bytes, source: str) -> str:
@@ -41,13 +42,23 @@ def check_size(source: str, size: float = 0, rows: float = 0) -> None:
         )
 
 
+def _count_lines(data: bytes) -> int:
+    """In pieces that fit the processor's cache, which is several times faster than `count`."""
+    array = np.frombuffer(data, np.uint8)
+    pieces = (array[at : at + _PIECE] for at in range(0, len(array), _PIECE))
+    return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
+
+
 class Meter(io.RawIOBase):
     """Counts what passes, because a gzip file does not state its true size."""
 
     def __init__(self, stream: Any, source: str) -> None:
-        self.stream, self.source = stream, source
-        self.size = self.lines = 0
-        self.quoted, self.ends_line = False, True
+        self.stream = stream
+        self.source = source
+        self.size = 0
+        self.lines = 0
+        self.quoted = False
+        self.ends_line = True
 
     def readable(self) -> bool:
         return True
@@ -57,11 +68,10 @@ class Meter(io.RawIOBase):
             return b"".join(iter(lambda: self.read(16 * HEAD), b""))
         data = self.stream.read(size)
         if data:
-            self.size, self.lines = (
-                self.size + len(data),
-                self.lines + int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10)),
-            )
-            self.quoted, self.ends_line = self.quoted or b'"' in data, data[-1] in b"\r\n"
+            self.size += len(data)
+            self.lines += _count_lines(data)
+            self.quoted = self.quoted or b'"' in data
+            self.ends_line = data[-1] in b"\r\n"
             check_size(self.source, self.size, self.lines)
         return data
 
@@ -116,10 +126,15 @@ class Source:
         """The first whole lines."""
         with self.open() as stream:
             head = stream.read(HEAD)
-        if len(head) == HEAD and (end := max(head.rfind(b"\n"), head.rfind(b"\r"))) > 0:
+        end = max(head.rfind(b"\n"), head.rfind(b"\r"))
+        if len(head) == HEAD and end > 0:
             head = head[:end]
             check_size(str(self), rows=stream.lines * self.size / HEAD * 0.9)  # an estimate
         return head
+
+    @cached_property
+    def text_head(self) -> str:
+        return self.decode(self.head)
 
     def decode(self, data: bytes) -> str:
         return data.decode(encoding_of(data, str(self))).removeprefix("\ufeff")

@@ -3,58 +3,76 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from deepirt.data.readers.coded import Coded
+from deepirt.data.readers.headers import TITLE_ROWS, find_header, names_without_header
 from deepirt.data.readers.sources import Source
-from deepirt.data.readers.tables import TITLE_ROWS, header_score
+from deepirt.data.readers.tables import SAMPLE_ROWS
 from deepirt.data.threads import each
 from deepirt.errors import DeepIRTError
 
-SEPARATORS = ",\t;|"
+SEPARATORS = "\t;,|"  # a comma may also be a decimal mark, so it does not come first
+_BLOCK = 16 << 20  # bytes that Arrow parses at a time
 csv.field_size_limit(1 << 30)  # a pyKT cell holds a whole sequence
 
 
-def split_lines(text: str) -> list[str]:
-    return re.split(r"\r\n|\r|\n", text)
+class Record(NamedTuple):
+    start: int  # its first line, from 0
+    stop: int  # the line after its last; a quoted cell may hold line breaks
+    cells: list[str]
+
+
+def _first_records(head: str, separator: str, count: int, skip: int = 0) -> list[Record]:
+    lines = islice(io.StringIO(head, newline=""), skip, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    records = []
+    start = skip
+    for cells in islice(reader, count):
+        records.append(Record(start, skip + reader.line_num, [cell.strip() for cell in cells]))
+        start = skip + reader.line_num
+    return records
 
 
 class TextTable:
     def __init__(self, file: Source, separator: str, skip: int, names: list[str]) -> None:
-        self.file, self.source, self.ends_line = file, str(file), True
-        self.separator, self.skip, self.names = separator, skip, names
+        self.file = file
+        self.source = str(file)
+        self.separator = separator
+        self.skip = skip  # lines before the first data row
+        self.names = names
+        self.ends_line = True
 
     @staticmethod
-    def find(file: Source, lines: Sequence[str], known: Collection[str]) -> "TextTable":
+    def find(file: Source, known: Collection[str]) -> "TextTable":
         """The table under the line, and with the separator, that give the likeliest header."""
-
-        def cells(line: str, separator: str) -> list[str]:
-            found = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            return [cell.strip() for cell in found]
-
-        at, separator = max(
-            ((at, s) for at in range(min(len(lines), TITLE_ROWS)) for s in SEPARATORS),
-            key=lambda choice: header_score(cells(lines[choice[0]][:20_000], choice[1]), known),
-        )
-        names = cells(lines[at], separator)
-        first = cells(next((line for line in lines[at + 1 :] if line.strip()), ""), separator)
+        head = file.text_head
+        separators = " " if re.match(r"[01]( [01])+\s*\n", head) else SEPARATORS
+        records = {s: _first_records(head, s, TITLE_ROWS + 1) for s in separators}
+        headers = {s: find_header([r.cells for r in records[s]], known) for s in separators}
+        separator = max(separators, key=lambda s: (headers[s].likeness, -headers[s].row))
+        header, *below = records[separator][headers[separator].row :]
+        numbered = names_without_header(header.cells, known)
+        if numbered:
+            return TextTable(file, separator, header.start, numbered)
+        names = header.cells
+        first = next((record.cells for record in below if any(record.cells)), names)
         if len(first) == len(names) + 1 and not first[-1]:  # only the rows end in a separator
-            names.append("")
+            names = [*names, ""]
         elif len(first) == len(names) - 1 and not names[-1]:  # only the header does
-            names.pop()
-        return TextTable(file, separator, at + 1, names)
+            names = names[:-1]
+        return TextTable(file, separator, header.stop, names)
 
     def load(self, coded: Collection[int], plain: Collection[int]) -> dict[int, Any]:
         table = self.parse(coded, plain)
-        columns, rows = (
-            dict(zip(map(int, table.column_names), table.columns, strict=True)),
-            len(table),
-        )
+        rows = len(table)
+        columns = dict(zip(map(int, table.column_names), table.columns, strict=True))
         del table  # so that each column is freed as soon as it is converted
 
         def convert(at: int) -> None:
@@ -64,26 +82,31 @@ class TextTable:
         pa.default_memory_pool().release_unused()
         return columns
 
+    @cached_property
+    def _head(self) -> list[list[str]]:
+        records = _first_records(self.file.text_head, self.separator, SAMPLE_ROWS, self.skip)
+        return [record.cells for record in records if len(record.cells) == len(self.names)]
+
+    def sample(self, at: int) -> list[str]:
+        return [cells[at] for cells in self._head]
+
     def parse(
         self, coded: Collection[int], plain: Collection[int], checked: bool = False
     ) -> pa.Table:
+        """Columns of undecoded bytes, named by their place. `checked`: all records are sound."""
         kinds = {str(at): pa.binary() for at in plain}
         kinds |= {str(at): pa.dictionary(pa.int32(), pa.binary()) for at in coded}
         names = [str(at) for at in range(len(self.names))]
+        reading = arrow_csv.ReadOptions(skip_rows=self.skip, column_names=names, block_size=_BLOCK)
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self.separator,
+            newlines_in_values=checked,
+            invalid_row_handler=(lambda row: "skip") if checked else None,
+        )
+        converting = arrow_csv.ConvertOptions(column_types=kinds, include_columns=list(kinds))
         try:
             with self.file.open() as stream:
-                table = arrow_csv.read_csv(
-                    stream,
-                    arrow_csv.ReadOptions(
-                        skip_rows=self.skip, column_names=names, block_size=16 << 20
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=self.separator,
-                        newlines_in_values=checked,
-                        invalid_row_handler=(lambda row: "skip") if checked else None,
-                    ),
-                    arrow_csv.ConvertOptions(column_types=kinds, include_columns=list(kinds)),
-                )
+                table = arrow_csv.read_csv(stream, reading, parsing, converting)
         except pa.ArrowInvalid:
             if checked:
                 raise
@@ -99,40 +122,42 @@ class TextTable:
             return self.parse(coded, plain, checked=True)
         return table
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each data row with its line number: slow, so only for naming a fault."""
+    def _records(self) -> Iterator[Record]:
+        """Each data row: slow, so only for finding a fault."""
         with self.file.open() as stream:
             text = io.TextIOWrapper(io.BufferedReader(stream), "latin-1", newline="")
             lines = islice(text, self.skip, None)
-            reader, done = csv.reader(lines, delimiter=self.separator, strict=True), 0
+            reader = csv.reader(lines, delimiter=self.separator, strict=True)
+            start = self.skip
             try:
                 for cells in reader:
+                    stop = self.skip + reader.line_num
                     if len(cells) == len(self.names) or "".join(cells).strip():
-                        yield self.skip + done + 1, cells
-                    done = reader.line_num
+                        yield Record(start, stop, cells)
+                    start = stop
             except csv.Error:
                 raise DeepIRTError(
-                    f"{self.source}, line {self.skip + done + 1}: a quote opens and does not close "
-                    "at the end of its cell. Mend that line; if it is the last, the file was cut "
-                    "short."
+                    f"{self.source}, line {start + 1}: a quote opens and does not close at the end "
+                    "of its cell. Mend that line; if it is the last, the file was cut short."
                 ) from None
 
     def _check_records(self) -> int:
-        count, records = 0, self._records()
-        for line, cells in records:
+        """Their number, if each has as many cells as the header."""
+        count = 0
+        records = self._records()
+        for start, _, cells in records:
             count += 1
-            if len(cells) != len(self.names):
-                cut = len(cells) < len(self.names) and next(records, None) is None
-                mend = (
-                    "The file was cut short: export it again, or remove that line."
-                    if cut
-                    else f"Mend that line; a value that holds {self.separator!r} needs quotes."
-                )
-                raise DeepIRTError(
-                    f"{self.source}, line {line}: {len(cells)} values where {len(self.names)} "
-                    f"are expected. {mend}"
-                )
+            if len(cells) == len(self.names):
+                continue
+            if len(cells) < len(self.names) and next(records, None) is None:
+                mend = "The file was cut short: export it again, or remove that line."
+            else:
+                mend = f"Mend that line; a value that holds {self.separator!r} needs quotes."
+            raise DeepIRTError(
+                f"{self.source}, line {start + 1}: {len(cells)} values where {len(self.names)} "
+                f"are expected. {mend}"
+            )
         return count
 
     def place(self, row: int) -> str:
-        return f"line {next(islice(self._records(), row, None))[0]}"
+        return f"line {next(islice(self._records(), row, None)).start + 1}"
