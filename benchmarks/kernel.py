@@ -14,7 +14,9 @@ import numpy as np
 import torch
 
 from common import PAPER_SETS, header, row, seconds
+from deepirt.kernels import kernel
 from deepirt.ops import memory_step
+from deepirt.ops.memory_step import dkvmn
 from deepirt.ops.runtime.launch import parallel
 from deepirt.ops.runtime.simd import LANES, splat, total
 from deepirt.training.adam import Adam
@@ -24,17 +26,29 @@ ROUNDS = 20_000_000
 
 
 @parallel
-def spin(part: int, parts: int, out: np.ndarray) -> None:
-    a, b, c, d, e = splat(1), splat(2), splat(3), splat(4), splat(5)
-    f, g, h, i, j, x = splat(6), splat(7), splat(8), splat(9), splat(10), splat(out[part])
+def spin(thread: int, threads: int, out: np.ndarray) -> None:
+    """Ten independent chains of multiply-adds."""
+    x = splat(out[thread])
+    left = (splat(1), splat(2), splat(3), splat(4), splat(5))
+    right = (splat(6), splat(7), splat(8), splat(9), splat(10))
     for _ in range(ROUNDS):
-        a, b, c, d, e = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x
-        f, g, h, i, j = f * x + x, g * x + x, h * x + x, i * x + x, j * x + x
-    out[part] = total(a + b + c + d + e + f + g + h + i + j) * 0 + 0.5
+        left = multiply_add(left, x)
+        right = multiply_add(right, x)
+    summed = splat(0)
+    for chain in left + right:
+        summed += chain
+    out[thread] = total(summed) * 0 + 0.5  # uses every chain, so that none is optimized away
+
+
+@kernel
+def multiply_add(chains: Any, x: Any) -> Any:
+    a, b, c, d, e = chains
+    return a * x + x, b * x + x, c * x + x, d * x + x, e * x + x
 
 
 def main() -> None:
-    threads, spent = torch.get_num_threads(), Counter[str]()
+    threads = torch.get_num_threads()
+    spent = Counter[str]()
     peak = threads * ROUNDS * 10 * LANES / seconds(lambda: spin(threads, np.full(threads, 0.5)))
     print(f"Peak: {peak / 1e9:.0f} billion multiply-adds a second on {threads} threads")
 
@@ -46,13 +60,13 @@ def main() -> None:
             function(*args)
             spent[label] += time.perf_counter() - start
             if name == "follow_students":
-                spent["steps"] += len(args[5])
+                spent["steps"] += len(args[1].question)
 
         setattr(owner, name, wrapper)
 
     timed(memory_step, "follow_students", "scan and head")
-    timed(memory_step, "make_tables", "tables")
-    timed(memory_step, "tables_back", "tables")
+    timed(dkvmn, "make_tables", "tables")
+    timed(dkvmn, "tables_back", "tables")
     timed(Adam, "descend", "optimizer")
     labels = "scan and head", "tables", "optimizer"
     header("share of the epoch", *labels, "batching and Python", "scan and head ÷ peak")
@@ -60,10 +74,13 @@ def main() -> None:
         config = settings(f"experiment=table3/{name}_deep_irt", "data.window=200")
         fit(config, 1)
         spent.clear()
-        whole, model = sum(fit(config, 20)), config["model"]
+        whole = sum(fit(config, 20))
+        model = config["model"]
         work = spent["steps"] * model["d"] * (11.5 * model["N"] + 3 * model["features"])
         shares = [spent[label] / whole for label in labels]
-        row(name, *(f"{x:.0%}" for x in (*shares, 1 - sum(shares), work / spent[labels[0]] / peak)))
+        shares.append(1 - sum(shares))
+        shares.append(work / spent["scan and head"] / peak)
+        row(name, *(f"{share:.0%}" for share in shares))
 
 
 if __name__ == "__main__":

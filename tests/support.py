@@ -1,6 +1,7 @@
 """What several test files share."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,7 +9,6 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
@@ -64,8 +64,6 @@ def stop_when(command, ready, how):
 @contextmanager
 def browser(page):
     """The page in headless Chromium. It must log no error and ask for nothing but itself."""
-    import shutil
-
     from playwright.sync_api import sync_playwright
 
     found = next(
@@ -90,55 +88,21 @@ def browser(page):
     assert not faults
 
 
-def outputs_and_gradients(function, args, dtype):
-    args = [
-        arg.to(dtype).clone().requires_grad_()
-        if torch.is_tensor(arg) and arg.is_floating_point()
-        else arg
-        for arg in args
-    ]
-    outputs = function(*args)
-    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    generator = torch.Generator().manual_seed(1)
-    sum((out * torch.randn(out.shape, generator=generator)).sum() for out in outputs).backward()
-    return [*outputs, *(arg.grad for arg in args if getattr(arg, "requires_grad", False))]
+def bound_by_permissions(*command):
+    """The command, such that even root cannot write where the permission bits forbid it."""
+    if os.name == "nt":
+        pytest.skip("Windows has no permission bits")
+    if os.geteuid() != 0:
+        return list(command)
+    if not shutil.which("setpriv"):
+        pytest.skip("root cannot give up its right to write anywhere without setpriv")
+    return ["setpriv", "--inh-caps=-dac_override", "--bounding-set=-dac_override", *command]
 
 
-def assert_same(fast, reference, *args):
-    expected = outputs_and_gradients(reference, args, torch.float64)
-    found = outputs_and_gradients(fast, args, torch.float32)
-    for got, want in zip(found, expected, strict=True):
-        scale = max(1.0, want.abs().max().item())
-        torch.testing.assert_close(got.double(), want, rtol=0, atol=1e-5 * scale)
-
-
-def offsets_of(lengths):
-    return torch.tensor([0, *np.cumsum(lengths)])
-
-
-def scan_inputs(slots, width, lengths, starts):
-    steps = sum(lengths)
-    return (
-        torch.randn(6, slots).softmax(1),
-        torch.rand(9, width),
-        torch.randn(9, width).tanh(),
-        torch.randn(starts, slots, width),
-        torch.randint(6, (steps,)),
-        torch.randint(9, (steps,)),
-        offsets_of(lengths),
-    )
-
-
-def lstm_inputs(size, lengths):
-    return (
-        torch.randn(9, 4 * size),
-        torch.randn(size, 4 * size) / size**0.5,
-        torch.randn(len(lengths), 2, size),
-        torch.randint(9, (sum(lengths),)),
-        offsets_of(lengths),
-    )
-
-
-def attention_inputs(heads, size, lengths, past, window):
-    key, value = torch.randn(2, sum(lengths), heads * size)
-    return key, value, torch.rand(heads), offsets_of(lengths), torch.tensor(past), window
+@contextmanager
+def read_only(*folders):
+    run("chmod", "-R", "a-w", *folders)
+    try:
+        yield
+    finally:
+        run("chmod", "-R", "u+w", *folders)

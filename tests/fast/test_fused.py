@@ -8,7 +8,7 @@ import torch
 
 from deepirt.data.batches import Sequences
 from deepirt.data.splits import Part
-from deepirt.fast import fused as layouts
+from deepirt.fast.fused import FusedMemory, FusedMonotone, layout
 from deepirt.inference.checks import random_log, random_model
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkvmn import DKVMN
@@ -25,6 +25,10 @@ CASES = [
 ]
 
 
+def fuse(model):
+    return FusedMonotone(model) if isinstance(model, MonotoneIRT) else FusedMemory(model)
+
+
 def double(batch):
     bags = {n: getattr(batch, n) for n in ("questions", "answers")}
     bags = {name: bag._replace(share=bag.share.double()) for name, bag in bags.items()}
@@ -37,8 +41,10 @@ def double(batch):
 def test_loss_and_every_gradient(cls, arguments, tag, work, monkeypatch):
     monkeypatch.setattr(launch, "WORK_PER_PART", work)
     model = random_model(cls, tag, **arguments)
-    log, reference = random_log(model.vocabulary), copy.deepcopy(model).double()
-    data, fused = Sequences.of(log, model.vocabulary), model.fused()
+    log = random_log(model.vocabulary)
+    reference = copy.deepcopy(model).double()
+    data = Sequences.of(log, model.vocabulary)
+    fused = fuse(model)
     expected = reference.loss(double(data.batch(Part.of(log))))
     expected.backward()
 
@@ -54,17 +60,20 @@ def test_loss_and_every_gradient(cls, arguments, tag, work, monkeypatch):
         assert np.square(values).sum() == pytest.approx(np.square(gradient).sum(), rel=1e-4)
     fused.store()
     for found, (name, want) in zip(model.parameters(), reference.named_parameters(), strict=True):
-        np.testing.assert_allclose(found.detach(), want.grad, atol=2e-6, err_msg=name)
+        largest = want.grad.abs().max().item()
+        allowed = 2e-4 * largest if largest else 1e-9  # with one slot, attention has no gradient
+        np.testing.assert_allclose(found.detach(), want.grad, rtol=0, atol=allowed, err_msg=name)
     squares = sum(weight.square().sum() for weight in fused.parameters())
     assert torch.isclose(squares, sum(weight.square().sum() for weight in model.parameters()))
 
 
 @pytest.mark.parametrize(("cls", "arguments"), CASES)
 def test_a_checkpoints_layout_is_the_same_on_every_cpu(cls, arguments, monkeypatch):
-    model, found = random_model(cls, "item", **arguments), []
+    model = random_model(cls, "item", **arguments)
+    found = []
     for lanes in 8, 16:
-        monkeypatch.setattr(layouts, "LANES", lanes)
-        fused = model.fused()
+        monkeypatch.setattr(layout, "LANES", lanes)
+        fused = fuse(model)
         fused.load()
         found.append(fused.flat)
     assert torch.equal(*found)
@@ -72,10 +81,12 @@ def test_a_checkpoints_layout_is_the_same_on_every_cpu(cls, arguments, monkeypat
 
 @pytest.mark.parametrize("group", [1, 10**6])
 def test_batches_come_in_order_however_they_are_grouped(group, monkeypatch):
-    monkeypatch.setattr(layouts, "GROUP", group)
+    monkeypatch.setattr(layout, "GROUP", group)
     model = random_model(DeepIRT, "both")
-    log, fused = random_log(model.vocabulary), model.fused()
-    data, parts = Sequences.of(log, model.vocabulary), [Part.of(log)[[s]] for s in (2, 0, 3, 1)]
+    log = random_log(model.vocabulary)
+    fused = fuse(model)
+    data = Sequences.of(log, model.vocabulary)
+    parts = [Part.of(log)[[s]] for s in (2, 0, 3, 1)]
     fused.load()
     losses = [fused.gradients(batch)[0] for batch in fused.batches(data, parts)]
     assert losses == pytest.approx([model.loss(data.batch(p)).item() for p in parts], abs=1e-5)

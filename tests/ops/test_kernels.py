@@ -5,12 +5,14 @@ import pytest
 import torch
 
 from deepirt.ops.attention import attend_next, attention, reference_attention
+from deepirt.ops.attention.reference import reference_attend_next
 from deepirt.ops.dense import dense, reference_dense
 from deepirt.ops.lookup import lookup_dot, reference_lookup_dot
 from deepirt.ops.lstm import lstm_scan, reference_lstm
 from deepirt.ops.memory import memory_scan, reference_scan
 from deepirt.ops.runtime import launch, matmul
-from support import assert_same, attention_inputs, lstm_inputs, offsets_of, scan_inputs
+from deepirt.ops.runtime.dispatch import references
+from ops.cases import assert_same, attention_inputs, lstm_inputs, offsets_of, scan_inputs
 
 SIZES = [
     (1, 7, [1]),
@@ -50,8 +52,11 @@ def test_memory_scan_at_random_sizes_with_one_output_used(seed):
 
 @pytest.mark.parametrize("scan", [memory_scan, reference_scan])
 def test_worked_example(scan):
-    weight, erase, add = torch.tensor([[0.25, 0.75]]), torch.tensor([[0.5]]), torch.tensor([[1.0]])
-    first, steps = torch.tensor([[[4.0], [8.0]]]), torch.tensor([0, 0])
+    weight = torch.tensor([[0.25, 0.75]])
+    erase = torch.tensor([[0.5]])
+    add = torch.tensor([[1.0]])
+    first = torch.tensor([[[4.0], [8.0]]])
+    steps = torch.tensor([0, 0])
     reads, _ = scan(weight, erase, add, first, steps, steps, torch.tensor([0, 2]))
     # After one write the slots hold 4 × 0.875 + 0.25 and 8 × 0.625 + 0.75.
     assert reads.flatten().tolist() == [7.0, 0.25 * 3.75 + 0.75 * 5.75]
@@ -121,15 +126,11 @@ def test_attention(heads, size, lengths, past, window, lag):
 @pytest.mark.parametrize(("heads", "size", "questions"), [(1, 1, 1), (3, 7, 70), (2, 40, 17)])
 @pytest.mark.parametrize("lag", [0, 1])
 def test_each_alternative_attends_as_if_it_were_the_next_step(heads, size, questions, lag):
-    past, window, rate = torch.tensor([0, 1, 19, 20]), 20, torch.rand(heads)
+    past = torch.tensor([0, 1, 19, 20])
     key, value = torch.randn(2, len(past), questions, heads * size)
-    cache = torch.randn(len(past), window, 2 * heads * size)
-    found = attend_next(key, value, rate, cache, past, lag)
-    for s, steps in enumerate(past.tolist()):
-        rows = [torch.cat([cache[s, :steps], x[None]]) for x in torch.cat([key[s], value[s]], 1)]
-        sizes = offsets_of([steps + 1] * questions), past[s].repeat(questions), window, lag
-        expected = reference_attention(*torch.cat(rows).chunk(2, 1), rate, *sizes)
-        torch.testing.assert_close(found[s], expected[steps :: steps + 1])
+    cache = torch.randn(len(past), 20, 2 * heads * size)
+    args = key, value, torch.rand(heads), cache, past, lag
+    torch.testing.assert_close(attend_next(*args), reference_attend_next(*args))
 
 
 def test_attention_follows_the_formula():
@@ -147,3 +148,42 @@ def test_attention_follows_the_formula():
 def test_lookup_dot(width):
     args = torch.randn(30, width), torch.randn(4, width + 1), torch.randint(4, (30,))
     assert_same(lookup_dot, reference_lookup_dot, *args)
+
+
+@pytest.mark.parametrize("wrong", range(4))
+def test_these_comparisons_notice_an_error_of_one_percent_in_a_small_gradient(wrong):
+    def right_scan(*args):
+        return reference_scan(*args)[0] * 1e-6
+
+    def wrong_scan(*args):
+        args[wrong].register_hook(lambda gradient: gradient * 1.01)
+        return right_scan(*args)
+
+    args = scan_inputs(3, 5, [4, 2], 1)
+    assert_same(right_scan, right_scan, *args)
+    with pytest.raises(AssertionError):
+        assert_same(wrong_scan, right_scan, *args)
+
+
+def test_within_references_no_operation_takes_its_kernel(monkeypatch):
+    key, value = torch.randn(2, 1, 3, 4)
+    calls = [
+        (memory_scan, scan_inputs(3, 5, [4, 2], 1)),
+        (lstm_scan, lstm_inputs(3, [4, 2])),
+        (attention, (*attention_inputs(2, 3, [4], [0], 5), 1)),
+        (attend_next, (key, value, torch.rand(2), torch.randn(1, 5, 8), torch.tensor([2]), 1)),
+        (dense, (torch.randn(2, 3), torch.randn(3, 4), torch.randn(4))),
+        (lookup_dot, (torch.randn(2, 3), torch.randn(2, 4), torch.tensor([1, 0]))),
+    ]
+    expected = [operation(*args) for operation, args in calls]
+
+    def refuse(*_, **__):
+        raise LookupError("every kernel takes its tensors as arrays")
+
+    monkeypatch.setattr(torch.Tensor, "numpy", refuse)
+    for (operation, args), want in zip(calls, expected, strict=True):
+        with references():
+            found = operation(*args)
+        with pytest.raises(LookupError):
+            operation(*args)
+        torch.testing.assert_close(found, want)

@@ -25,30 +25,44 @@ def run(*args, **env):
 
 
 @parallel
-def scale(part, parts, values, factor, out):
-    for i in range(part, len(values), parts):
+def scale(thread, threads, values, factor, out):
+    for i in range(thread, len(values), threads):
         out[i] = values[i] * factor
 
 
-@pytest.mark.parametrize("parts", [1, 2, 5])
-def test_each_call_runs_the_code_for_its_own_types(parts):
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_each_call_runs_the_code_for_its_own_types(threads):
     whole = np.arange(14)
     calls = [(whole, 3), (whole, 0.5), (whole.astype(np.float32), 3), (whole[::2], 3), (whole, 2)]
     for values, factor in calls:
         out = np.full(len(values), np.nan)
-        scale(parts, values, factor, out)
+        scale(threads, values, factor, out)
         np.testing.assert_array_equal(out, values * factor)
 
 
 @parallel
-def allocate(part, parts, sizes):
-    sizes[part] = np.ones(sizes[part]).sum()
+def allocate(thread, threads, sizes):
+    sizes[thread] = np.ones(sizes[thread]).sum()
 
 
 @pytest.mark.parametrize("sizes", [[2**58], [2**58, 1], [1, 2**58]])
-def test_a_part_without_memory_is_an_error_on_any_thread(sizes):
+def test_a_kernel_without_memory_is_an_error_on_any_thread(sizes):
     with pytest.raises(MemoryError):
         allocate(len(sizes), np.array(sizes))
+
+
+@parallel
+def refuse(thread, threads, wrong):
+    if thread == wrong:
+        raise ValueError("refused by", thread)
+
+
+@pytest.mark.parametrize(("threads", "wrong"), [(1, 0), (3, 0), (3, 2)])
+def test_an_exception_on_any_thread_keeps_its_cause(threads, wrong):
+    with pytest.raises(ValueError, match="refused by") as caught:
+        refuse(threads, wrong)
+    assert caught.value.args == ("refused by", wrong)
+    refuse(threads, -1)  # the pool still works
 
 
 def test_no_kernel_takes_a_whole_power():
@@ -66,6 +80,7 @@ def test_no_kernel_takes_a_whole_power():
     assert not powers
 
 
+@pytest.mark.slow
 def test_compiled_code_is_cached_and_torch_keeps_its_threads():
     run("-c", SCAN)
     watch = "from numba.core import event\nwith event.install_recorder('numba:run_pass') as seen:"
@@ -74,12 +89,14 @@ def test_compiled_code_is_cached_and_torch_keeps_its_threads():
     assert "threads 3" in second
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 def test_a_forked_child_can_still_scan():
     fork = f"import os\nif not os.fork():\n    {SCAN.splitlines()[-2]}\n    os._exit(0)\n"
     assert "child 0" in run("-c", SCAN + fork + "print('child', os.wait()[1])")
 
 
+@pytest.mark.slow
 def test_kernels_on_a_cpu_without_wide_vectors():
     tests = str(Path(__file__).with_name("test_kernels.py"))
     chosen = "1-threads and (test_memory_scan or test_dense or test_product)"

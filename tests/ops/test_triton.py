@@ -1,5 +1,6 @@
 """The Triton kernels: on a GPU if there is one, and otherwise in Triton's interpreter."""
 
+import dataclasses
 import os
 import sys
 from pathlib import Path
@@ -8,10 +9,12 @@ from unittest.mock import MagicMock
 import pytest
 import torch
 
+from deepirt.ops import attention, lstm, memory
 from deepirt.ops.attention import WIDEST, reference_attention
 from deepirt.ops.lstm import reference_lstm
 from deepirt.ops.memory import reference_scan
-from support import GPU, assert_same, attention_inputs, lstm_inputs, run, scan_inputs
+from ops.cases import assert_same, attention_inputs, lstm_inputs, scan_inputs
+from support import GPU, run
 
 triton = pytest.importorskip("triton")
 from triton.backends.compiler import GPUTarget  # noqa: E402
@@ -19,7 +22,9 @@ from triton.backends.compiler import GPUTarget  # noqa: E402
 from deepirt.ops.attention import triton as attention_triton  # noqa: E402
 from deepirt.ops.lstm import triton as lstm_triton  # noqa: E402
 from deepirt.ops.memory import triton as memory_triton  # noqa: E402
+from deepirt.ops.runtime.triton_probe import launch_probe  # noqa: E402
 
+DEVICE = torch.device("cuda" if GPU else "cpu")
 runnable = pytest.mark.skipif(
     not GPU and os.environ.get("TRITON_INTERPRET") != "1", reason="run by test_in_the_interpreter"
 )
@@ -75,13 +80,37 @@ def test_attention(case, lag):
     assert_same(attend, reference_attention, *attention_inputs(*case), lag)
 
 
+@runnable
+@pytest.mark.parametrize(
+    ("operation", "sizes", "inputs"),
+    [
+        (memory, (1, 3, True), scan_inputs(1, 3, [2], 1)),
+        (lstm, (3,), lstm_inputs(3, [2])),
+        (attention, (1, 1), (*attention_inputs(1, 1, [2], [0], 5), 1)),
+    ],
+)
+def test_each_kernel_passes_its_own_proof(operation, sizes, inputs, caplog):
+    on_gpu = dataclasses.replace(operation.on_gpu, proven=set(), failed=set())
+    first, *rest = (x.to(DEVICE) if torch.is_tensor(x) else x for x in inputs)
+    on_gpu(sizes, first.requires_grad_(), *rest)
+    assert not caplog.messages
+    assert [variant.trains for variant in on_gpu.proven] == [True]
+
+
+@runnable
+def test_the_probe_runs():
+    launch_probe(DEVICE)  # which raises unless the kernel has written its result
+
+
+@pytest.mark.slow
 def test_in_the_interpreter():
     """Triton chooses the interpreter when it is imported, hence another process."""
     env = os.environ | {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
     chosen = "-k", "not interpreter and not compiles"
-    assert "15 passed" in run(sys.executable, "-m", "pytest", Path(__file__), *chosen, env=env)
+    assert "19 passed" in run(sys.executable, "-m", "pytest", Path(__file__), *chosen, env=env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize(
     ("function", "inputs"),
@@ -94,7 +123,9 @@ def test_in_the_interpreter():
 )
 def test_compiles_for_real_gpus(architecture, function, inputs, monkeypatch):
     """The real calls, to score and to train, under a driver that only names its card."""
-    driver, compiled, launch = MagicMock(), [], triton.JITFunction.run
+    driver = MagicMock()
+    compiled = []
+    launch = triton.JITFunction.run
     driver.get_current_device.return_value = architecture
     driver.get_current_target.return_value = GPUTarget("cuda", architecture, 32)
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)

@@ -8,28 +8,30 @@ def reference_attention(
     key: Tensor, value: Tensor, rate: Tensor, offsets: Tensor, past: Tensor, window: int, lag: int
 ) -> Tensor:
     # Queries go in blocks of `window`, so that memory grows with the length and not its square.
-    lengths, heads = offsets.diff(), len(rate)
-    counts = -(-lengths // window)
-    student = torch.repeat_interleave(counts)
+    lengths = offsets.diff()
+    counts = -(-lengths // window)  # each student's blocks
+    student = torch.repeat_interleave(counts)  # [blocks]
     block = torch.arange(len(student), device=key.device) - (counts.cumsum(0) - counts)[student]
-    size, behind = min(int(lengths.max()), window), window * bool(counts.max() > 1)
-    time = block[:, None] * window + torch.arange(-behind, size, device=key.device)
+    queries = min(int(lengths.max()), window)
+    behind = window if counts.max() > 1 else 0  # keys before a block's first query
+    time = block[:, None] * window + torch.arange(-behind, queries, device=key.device)
     real = (time >= 0) & (time < lengths[student, None])  # [blocks, keys]
     rows = (offsets[student, None] + time) * real
-    k, v = (x[rows].unflatten(2, (heads, -1)).transpose(1, 2) for x in (key, value))
+    k = key[rows].unflatten(2, (len(rate), -1)).transpose(1, 2)  # [blocks, heads, keys, size]
+    v = value[rows].unflatten(2, (len(rate), -1)).transpose(1, 2)
     gap = (time[0, behind:, None] - time[0]).to(key.dtype)  # [queries, keys]
-    asks = real[:, behind:] & (time[:, behind:] >= past[student, None])
+    asks = real[:, behind:] & (time[:, behind:] >= past[student, None])  # [blocks, queries]
     seen = ((gap >= lag) & (gap < window) & real[:, None] & asks[..., None])[:, None]
 
-    def weights(scores: Tensor) -> Tensor:
+    def softmax(scores: Tensor) -> Tensor:
         return scores.masked_fill(~seen, torch.finfo(scores.dtype).min).softmax(-1) * seen
 
-    scores = k[:, :, behind:] @ k.mT / k.shape[-1] ** 0.5
+    scores = k[:, :, behind:] @ k.mT / k.shape[-1] ** 0.5  # [blocks, heads, queries, keys]
     with torch.no_grad():  # the context-aware distance: the gap, times the attention paid since
-        first = weights(scores)
-        since = first.flip(-1).cumsum(-1).flip(-1).roll(-1, -1) * (gap > 0)
+        since = softmax(scores).flip(-1).cumsum(-1).flip(-1).roll(-1, -1) * (gap > 0)
         distance = (gap.abs() * since).sqrt()
-    read = weights(scores * (-rate[:, None, None] * distance).exp()) @ v
+    decay = (-rate[:, None, None] * distance).exp()
+    read = softmax(scores * decay) @ v  # [blocks, heads, queries, size]
     return read.transpose(1, 2).flatten(2)[real[:, behind:]]
 
 

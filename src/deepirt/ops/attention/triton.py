@@ -16,18 +16,12 @@ from deepirt.data.batches import owners
 
 
 @triton.jit
-def _queries(
-    student: tl.tensor,
-    offsets: tl.tensor,
-    past: tl.tensor,
-    rows: tl.tensor,
-    window: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> Any:
+def _queries(students: tl.tuple, rows: tl.tensor, window: tl.tensor, BLOCK: tl.constexpr) -> Any:
     """This program's rows, the first row that each reads, and the blocks of keys that reach it."""
+    owner, offsets, past = students
     end = (tl.program_id(0).to(tl.int64) + 1) * BLOCK
     t = end - BLOCK + tl.arange(0, BLOCK)
-    s = tl.load(student + t, t < rows, 0)
+    s = tl.load(owner + t, t < rows, 0)
     start = tl.load(offsets + s)
     asks = (t < rows) & (t >= start + tl.load(past + s))
     first = tl.where(asks, tl.maximum(start, t - window + 1), end)
@@ -58,13 +52,15 @@ def _dot(left: tl.tensor, right: tl.tensor) -> Any:
 @triton.jit
 def _softmax(logits: tl.tensor, seen: tl.tensor, top: tl.tensor, summed: tl.tensor) -> Any:
     """One more block of a softmax: its terms, the factor for earlier ones, the top and the sum."""
-    new = tl.maximum(top, tl.max(tl.where(seen, logits, -1e30), 1))
-    terms, factor = tl.exp(tl.where(seen, logits - new[:, None], -1e30)), tl.exp(top - new)
-    return terms, factor, new, summed * factor + tl.sum(terms, 1)
+    new_top = tl.maximum(top, tl.max(tl.where(seen, logits, -1e30), 1))
+    terms = tl.exp(tl.where(seen, logits - new_top[:, None], -1e30))
+    factor = tl.exp(top - new_top)
+    return terms, factor, new_top, summed * factor + tl.sum(terms, 1)
 
 
 @triton.jit
 def _shift(before: tl.tensor, own: tl.tensor, then_before: tl.tensor, then_own: tl.tensor) -> Any:
+    """Joins two runs, each given as the sum of all but its last term, and that term."""
     return before + own + then_before, then_own
 
 
@@ -81,14 +77,9 @@ def _distances(
 
 @triton.jit(do_not_specialize=["rows", "window", "lag"])
 def forward_kernel(
-    key: tl.tensor,
-    value: tl.tensor,
-    rate: tl.tensor,
-    student: tl.tensor,
-    offsets: tl.tensor,
-    past: tl.tensor,
-    read: tl.tensor,
-    log_sums: tl.tensor,
+    inputs: tl.tuple,  # key, value and rate
+    students: tl.tuple,  # each row's student, offsets and past
+    outputs: tl.tuple,  # read [rows, heads, D] and the logs of the two sums [rows, heads, 2]
     rows: tl.tensor,
     window: tl.tensor,
     lag: tl.tensor,
@@ -96,46 +87,48 @@ def forward_kernel(
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    t, first, blocks = _queries(student, offsets, past, rows, window, BLOCK)
+    key, value, rate = inputs
+    read, log_sums = outputs
+    t, first, blocks = _queries(students, rows, window, BLOCK)
     own, real = _cells(t, rows, D, WIDTH)
-    query, forgetting = tl.load(key + own, real, 0.0) * D**-0.5, tl.load(rate + tl.program_id(1))
+    query = tl.load(key + own, real, 0.0) * D**-0.5  # [BLOCK, WIDTH]
+    forgetting = tl.load(rate + tl.program_id(1))
     zeros = tl.zeros((BLOCK,), tl.float32)
-    top, summed = zeros - 1e30, zeros + 1e-30
+
+    top = zeros - 1e30  # the plain softmax
+    summed = zeros + 1e-30
     for n in range(blocks):
         u, gap, seen = _keys(n, t, first, lag, BLOCK)
         place, there = _cells(u, rows, D, WIDTH)
         scores = _dot(query, tl.trans(tl.load(key + place, there, 0.0)))
         _terms, _factor, top, summed = _softmax(scores, seen, top, summed)
-    plain, paid, out = top + tl.log(summed), zeros, tl.zeros((BLOCK, WIDTH), tl.float32)
-    top, summed = zeros - 1e30, zeros + 1e-30
+    plain_log_sum = top + tl.log(summed)
+
+    top = zeros - 1e30  # the softmax of the decayed scores
+    summed = zeros + 1e-30
+    paid = zeros
+    out = tl.zeros((BLOCK, WIDTH), tl.float32)
     for n in range(blocks):
         u, gap, seen = _keys(n, t, first, lag, BLOCK)
         place, there = _cells(u, rows, D, WIDTH)
         scores = _dot(query, tl.trans(tl.load(key + place, there, 0.0)))
-        distance, paid = _distances(scores, gap, seen, plain, paid)
+        distance, paid = _distances(scores, gap, seen, plain_log_sum, paid)
         logits = scores * tl.exp(-forgetting * distance)
         terms, factor, top, summed = _softmax(logits, seen, top, summed)
         out = out * factor[:, None] + _dot(terms, tl.load(value + place, there, 0.0))
     tl.store(read + own, out / summed[:, None], real)
-    at = log_sums + 2 * (t * tl.num_programs(1) + tl.program_id(1))
-    tl.store(at, plain, t < rows)
-    tl.store(at + 1, top + tl.log(summed), t < rows)
+    own_sums = log_sums + 2 * (t * tl.num_programs(1) + tl.program_id(1))
+    tl.store(own_sums, plain_log_sum, t < rows)
+    tl.store(own_sums + 1, top + tl.log(summed), t < rows)
 
 
 @triton.jit(do_not_specialize=["rows", "window", "lag"])
 def backward_kernel(
-    key: tl.tensor,
-    value: tl.tensor,
-    rate: tl.tensor,
-    student: tl.tensor,
-    offsets: tl.tensor,
-    past: tl.tensor,
-    read: tl.tensor,
-    log_sums: tl.tensor,
+    inputs: tl.tuple,
+    students: tl.tuple,
+    outputs: tl.tuple,
     d_read: tl.tensor,
-    d_key: tl.tensor,
-    d_value: tl.tensor,
-    d_rate: tl.tensor,
+    d_inputs: tl.tuple,
     rows: tl.tensor,
     window: tl.tensor,
     lag: tl.tensor,
@@ -143,29 +136,37 @@ def backward_kernel(
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    t, first, blocks = _queries(student, offsets, past, rows, window, BLOCK)
+    key, value, rate = inputs
+    read, log_sums = outputs
+    d_key, d_value, d_rate = d_inputs
+    t, first, blocks = _queries(students, rows, window, BLOCK)
     own, real = _cells(t, rows, D, WIDTH)
-    query, forgetting = tl.load(key + own, real, 0.0) * D**-0.5, tl.load(rate + tl.program_id(1))
-    at = log_sums + 2 * (t * tl.num_programs(1) + tl.program_id(1))
-    plain, decayed = tl.load(at, t < rows, 0.0), tl.load(at + 1, t < rows, 0.0)
+    query = tl.load(key + own, real, 0.0) * D**-0.5
+    forgetting = tl.load(rate + tl.program_id(1))
+    own_sums = log_sums + 2 * (t * tl.num_programs(1) + tl.program_id(1))
+    plain_log_sum = tl.load(own_sums, t < rows, 0.0)
+    decayed_log_sum = tl.load(own_sums + 1, t < rows, 0.0)
     d_out = tl.load(d_read + own, real, 0.0)
-    expected = tl.sum(d_out * tl.load(read + own, real, 0.0), 1)[:, None]
-    paid, pull, d_query = tl.zeros_like(plain), tl.zeros_like(plain), tl.zeros_like(query)
+    expected = tl.sum(d_out * tl.load(read + own, real, 0.0), 1)[:, None]  # the mean d_weight
+    paid = tl.zeros_like(plain_log_sum)
+    d_forgetting = tl.zeros_like(plain_log_sum)
+    d_query = tl.zeros_like(query)
     for n in range(blocks):
         u, gap, seen = _keys(n, t, first, lag, BLOCK)
         place, there = _cells(u, rows, D, WIDTH)
-        keys, values = tl.load(key + place, there, 0.0), tl.load(value + place, there, 0.0)
+        keys = tl.load(key + place, there, 0.0)
+        values = tl.load(value + place, there, 0.0)
         scores = _dot(query, tl.trans(keys))
-        distance, paid = _distances(scores, gap, seen, plain, paid)
+        distance, paid = _distances(scores, gap, seen, plain_log_sum, paid)
         decay = tl.exp(-forgetting * distance)
-        weights = tl.exp(tl.where(seen, scores * decay - decayed[:, None], -1e30))
+        weights = tl.exp(tl.where(seen, scores * decay - decayed_log_sum[:, None], -1e30))
         d_scores = weights * (_dot(d_out, tl.trans(values)) - expected) * decay
-        pull -= tl.sum(d_scores * scores * distance, 1)
+        d_forgetting -= tl.sum(d_scores * scores * distance, 1)
         d_query += _dot(d_scores, keys)
         tl.atomic_add(d_key + place, _dot(tl.trans(d_scores), query), there, "relaxed")
         tl.atomic_add(d_value + place, _dot(tl.trans(weights), d_out), there, "relaxed")
     tl.atomic_add(d_key + own, d_query * D**-0.5, real, "relaxed")
-    tl.atomic_add(d_rate + tl.program_id(1), tl.sum(pull), sem="relaxed")
+    tl.atomic_add(d_rate + tl.program_id(1), tl.sum(d_forgetting), sem="relaxed")
 
 
 def sizes(width: int) -> dict[str, int]:
@@ -175,25 +176,43 @@ def sizes(width: int) -> dict[str, int]:
 
 class TritonAttention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> Tensor:
-        key, value, rate, offsets, past = (x.contiguous() for x in inputs[:5])
-        rows, heads = len(key), len(rate)
-        ctx.numbers, ctx.sizes = (rows, *inputs[5:]), sizes(key.shape[1] // heads)
-        ctx.grid = triton.cdiv(rows, ctx.sizes["BLOCK"]), heads
-        read, log_sums = torch.empty_like(value), key.new_empty(rows, heads, 2)
-        given = key, value, rate, owners(offsets, rows), offsets, past, read, log_sums
+    def forward(
+        ctx: Any,
+        key: Tensor,
+        value: Tensor,
+        rate: Tensor,
+        offsets: Tensor,
+        past: Tensor,
+        window: int,
+        lag: int,
+    ) -> Tensor:
+        rows, d = key.shape
+        heads = len(rate)
+        read = value.new_empty(rows, d)
+        inputs = key.contiguous(), value.contiguous(), rate.contiguous()
+        students = owners(offsets, rows), offsets.contiguous(), past.contiguous()
+        outputs = read, key.new_empty(rows, heads, 2)
+        ctx.options = {"rows": rows, "window": window, "lag": lag, **sizes(d // heads)}
+        ctx.grid = triton.cdiv(rows, ctx.options["BLOCK"]), heads
         with torch.cuda.device_of(key):
-            forward_kernel[ctx.grid](*given, *ctx.numbers, **ctx.sizes)
-        ctx.save_for_backward(*given)
+            forward_kernel[ctx.grid](inputs, students, outputs, **ctx.options)
+        ctx.save_for_backward(*inputs, *students, *outputs)
         return read
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_read: Tensor) -> Any:
-        given = ctx.saved_tensors
-        found = [torch.zeros_like(x) for x in given[:3]]
+        key, value, rate, owner, offsets, past, read, log_sums = ctx.saved_tensors
+        d_key = torch.zeros_like(key)
+        d_value = torch.zeros_like(value)
+        d_rate = torch.zeros_like(rate)
         with torch.cuda.device_of(d_read):
             backward_kernel[ctx.grid](
-                *given, d_read.contiguous(), *found, *ctx.numbers, **ctx.sizes
+                inputs=(key, value, rate),
+                students=(owner, offsets, past),
+                outputs=(read, log_sums),
+                d_read=d_read.contiguous(),
+                d_inputs=(d_key, d_value, d_rate),
+                **ctx.options,
             )
-        return *found, None, None, None, None
+        return d_key, d_value, d_rate, None, None, None, None

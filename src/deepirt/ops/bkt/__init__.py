@@ -8,6 +8,8 @@ whose sigmoid is stretched over that parameter's bounds. Slip's upper bound is l
 1 − guess where needed, so that knowing a skill always helps.
 """
 
-from deepirt.ops.bkt.cpu import GAP, NAMES, Chains, follow, likelihood, parameters
+from deepirt.ops.bkt.chains import Chains
+from deepirt.ops.bkt.cpu import follow, likelihood, parameters
+from deepirt.ops.bkt.formulas import GAP, NAMES
 
 __all__ = ["GAP", "NAMES", "Chains", "follow", "likelihood", "parameters"]

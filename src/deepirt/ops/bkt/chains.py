@@ -1,60 +1,43 @@
 """Lays a batch out as BKT's chains: one for each student and skill."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from deepirt.kernels import kernel
-from deepirt.ops.bkt.cpu import Chains
 from deepirt.ops.runtime.simd import LANES, vectors
 
 SHORT = 30  # a chain up to this long is named exactly by its answers, as bits
+SKILL, STUDENT, LENGTH, BITS = range(4)
 
 
-@kernel
-def _gather(steps: Any, bags: Any, tags: int) -> tuple[ndarray, ndarray, ndarray, ndarray]:
-    """Each entry's chain, answer and step, and each chain's skill, student, length and bits."""
-    (offsets, question, _, correct), (tag, _, _, bounds) = steps, bags
-    size = 0
-    for q in question:
-        size += bounds[q + 1] - bounds[q]
-    chain, sign, step = np.empty(size, np.int32), np.empty(size, np.int8), np.empty(size, np.int32)
-    about, latest, entries, count = np.empty((size, 4), np.int32), np.full(tags + 1, -1), 0, 0
-    for s in range(len(offsets) - 1):
-        first = count
-        for t in range(offsets[s], offsets[s + 1]):
-            right = np.int32(correct[t])
-            for at in range(bounds[question[t]], bounds[question[t] + 1]):
-                c = latest[tag[at]]
-                if c < first:
-                    c = latest[tag[at]] = count
-                    about[c, 0], about[c, 1], about[c, 2], about[c, 3] = tag[at], s, 0, 1
-                    count += 1
-                about[c, 2] += 1
-                about[c, 3] = 2 * about[c, 3] + right
-                chain[entries], sign[entries], step[entries] = c, 2 * right - 1, t
-                entries += 1
-    return chain, sign, step, about[:count]
+class Chains(NamedTuple):
+    """A chain is one student's answers on one skill. LANES chains of like length form a block."""
 
-
-@kernel
-def _lay(chain: ndarray, sign: ndarray, place: ndarray, starts: ndarray) -> ndarray:
-    signs, filled = vectors(starts[-1]), np.zeros(len(place), np.int32)
-    signs[:] = 0
-    for entry, c in enumerate(chain):
-        if place[c] >= 0:
-            signs[starts[place[c] // LANES] + filled[c], place[c] % LANES] = sign[entry]
-            filled[c] += 1
-    return signs
+    skill: ndarray  # [chains]
+    student: ndarray  # [chains]
+    copies: ndarray  # [1, chains]: how many alike chains it stands for
+    starts: ndarray  # [blocks + 1], into `signs`
+    signs: ndarray  # [steps, LANES]: 1 for right, -1 for wrong, 0 past a chain's end
 
 
 class ChainSet:
+    """An entry is one answer on one of its skills.
+
+    For each entry: its `chain`, its `sign` (1 or -1), and its `step` in the batch.
+    For each chain: its `skill`, `student`, `length`, and its answers as `bits` after a leading 1.
+    """
+
     def __init__(self, arrays: Any, tags: int) -> None:
         """`arrays` is a batch from `Sequences.arrays`."""
-        self.chain, self.sign, self.step, about = _gather(arrays[0], arrays[1], tags)
+        offsets, question, _, correct = arrays[0]
+        tag, _, _, bag_offsets = arrays[1]
+        gathered = _gather(offsets, question, correct, tag, bag_offsets, tags)
+        self.chain, self.sign, self.step, about = gathered
         self.skill, self.student, self.length, self.bits = about.T.astype(np.int64)
-        self.students, self.tags = len(arrays[0][0]) - 1, tags
+        self.students = len(offsets) - 1
+        self.tags = tags
 
     def by_student(self) -> Chains:
         chosen = np.arange(len(self.skill))
@@ -62,17 +45,81 @@ class ChainSet:
 
     def pooled(self) -> Chains:
         """Where students do not differ, chains with the same answers are computed once."""
-        name = np.where(
-            self.length <= SHORT, self.skill << 32 | self.bits, -1 - np.arange(len(self.bits))
-        )
+        unique_name = -1 - np.arange(len(self.bits))
+        name = np.where(self.length <= SHORT, self.skill << 32 | self.bits, unique_name)
         order = name.argsort()
         firsts = np.flatnonzero(np.diff(name[order], prepend=name.min() - 1))
-        return self._blocks(order[firsts], 0 * self.student, np.diff(firsts, append=len(name)))
+        copies = np.diff(firsts, append=len(name))
+        return self._blocks(order[firsts], np.zeros_like(self.student), copies)
 
-    def _blocks(self, chosen: ndarray, student: ndarray, count: ndarray) -> Chains:
-        order = np.sort(self.length[chosen] << 32 | np.arange(len(chosen)))[::-1] & 0xFFFFFFFF
-        chosen, place = chosen[order], np.full(len(self.skill), -1)
+    def _blocks(self, chosen: ndarray, student: ndarray, copies: ndarray) -> Chains:
+        # Longest first. Sorting each length with its index in the low bits is a quick argsort.
+        keys = np.sort(self.length[chosen] << 32 | np.arange(len(chosen)))
+        order = keys[::-1] & 0xFFFFFFFF
+        chosen = chosen[order]
+        place = np.full(len(self.skill), -1)
         place[chosen] = np.arange(len(chosen))
         starts = np.concatenate([[0], self.length[chosen[::LANES]].cumsum()])
-        signs, counts = _lay(self.chain, self.sign, place, starts), count[order].astype(np.float32)
-        return Chains(self.skill[chosen], student[chosen], counts[None], starts, signs)
+        return Chains(
+            skill=self.skill[chosen],
+            student=student[chosen],
+            copies=copies[order].astype(np.float32)[None],
+            starts=starts,
+            signs=_lay_out(self.chain, self.sign, place, starts),
+        )
+
+
+@kernel
+def _gather(
+    offsets: ndarray,
+    question: ndarray,
+    correct: ndarray,
+    tag: ndarray,
+    bag_offsets: ndarray,
+    tags: int,
+) -> tuple[ndarray, ndarray, ndarray, ndarray]:
+    """Each entry's chain, sign and step, and each chain's row [SKILL, STUDENT, LENGTH, BITS]."""
+    entries = 0
+    for q in question:
+        entries += bag_offsets[q + 1] - bag_offsets[q]
+    chain = np.empty(entries, np.int32)
+    sign = np.empty(entries, np.int8)
+    step = np.empty(entries, np.int32)
+    about = np.empty((entries, 4), np.int32)
+    latest = np.full(tags + 1, -1)  # each skill's latest chain
+    entry = 0
+    chains = 0
+    for s in range(len(offsets) - 1):
+        first_own = chains
+        for t in range(offsets[s], offsets[s + 1]):
+            right = np.int32(correct[t])
+            for at in range(bag_offsets[question[t]], bag_offsets[question[t] + 1]):
+                c = latest[tag[at]]
+                if c < first_own:
+                    c = chains
+                    chains += 1
+                    latest[tag[at]] = c
+                    about[c, SKILL] = tag[at]
+                    about[c, STUDENT] = s
+                    about[c, LENGTH] = 0
+                    about[c, BITS] = 1
+                about[c, LENGTH] += 1
+                about[c, BITS] = 2 * about[c, BITS] + right
+                chain[entry] = c
+                sign[entry] = 2 * right - 1
+                step[entry] = t
+                entry += 1
+    return chain, sign, step, about[:chains]
+
+
+@kernel
+def _lay_out(chain: ndarray, sign: ndarray, place: ndarray, starts: ndarray) -> ndarray:
+    """`Chains.signs`, where chain c is at place[c], or left out if that is -1."""
+    signs = vectors(starts[-1])
+    signs[:] = 0
+    filled = np.zeros(len(place), np.int32)
+    for entry, c in enumerate(chain):
+        if place[c] >= 0:
+            signs[starts[place[c] // LANES] + filled[c], place[c] % LANES] = sign[entry]
+            filled[c] += 1
+    return signs

@@ -16,107 +16,134 @@ The sampler moves in other coordinates, in which the posterior is close to round
 Without weights, W0 = Wboth = 0 and Wskill = 1. Guess and slip always have the uniform prior.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from deepirt.kernels import kernel
-from deepirt.ops.bkt.cpu import Chains, likelihood
+from deepirt.ops.bkt.chains import Chains
+from deepirt.ops.bkt.cpu import likelihood
 
-HYPER = 8  # the order above; a model uses the first 0, 2, 5 or 8
+HYPER = 8  # hyperparameters, in the order above; a model uses the first 0, 2, 5 or 8
+LOG_SD_INIT, LOG_SD_LEARN, W0, LOG_W_SKILL, W_BOTH, LOGIT_SHARE, LOG_RISE, TILT = range(HYPER)
+INDIVIDUAL = 2  # init and learn, the first two parameters, have a student's part
+
+
+class Point(NamedTuple):
+    """The sampler's coordinates, as `likelihood` takes them."""
+
+    offset: ndarray  # [skills + 1, 5]
+    slope: ndarray  # [skills + 1, 5]
+    parts: ndarray  # [students, 5]
+    hyper: ndarray  # [HYPER]
+
+
+class Mixture(NamedTuple):
+    share: float  # of students in the upper group
+    gap: ndarray  # how far that group lies above the lower one, in init and learn
 
 
 @kernel
-def unpack(x: ndarray, sizes: tuple[int, int, int, int]) -> Any:
+def unpack(x: ndarray, sizes: tuple[int, int, int, int]) -> Point:
     """`sizes` counts skills, parameters a skill, students and hyperparameters in use."""
     skills, free, students, used = sizes
-    offset, parts, hyper = (
-        np.zeros((skills + 1, 5)),
-        np.zeros((max(students, 1), 5)),
-        np.zeros(HYPER),
-    )
+    offset = np.zeros((skills + 1, 5))
+    parts = np.zeros((max(students, 1), 5))
+    hyper = np.zeros(HYPER)
     offset[1:, :free] = x[: skills * free].reshape(skills, free)
-    parts[:students, :2] = x[skills * free : len(x) - used].reshape(students, 2)
+    parts[:students, :INDIVIDUAL] = x[skills * free : len(x) - used].reshape(students, INDIVIDUAL)
     hyper[:used] = x[len(x) - used :]
     slope = np.ones((skills + 1, 5))
-    for p in range(2):
-        k = (offset[:, p] - hyper[2]) / np.exp(hyper[3])
-        slope[:, p] = np.exp(hyper[p]) * (1 + hyper[4] * k)
-    return offset, slope, parts, hyper
+    for p in range(INDIVIDUAL):
+        k = (offset[:, p] - hyper[W0]) / np.exp(hyper[LOG_W_SKILL])
+        slope[:, p] = np.exp(hyper[p]) * (1 + hyper[W_BOTH] * k)
+    return Point(offset, slope, parts, hyper)
 
 
 @kernel
-def mixture(hyper: ndarray) -> tuple[float, ndarray]:
-    """The upper group's share, and how far it lies above the lower one."""
-    rise = np.exp(hyper[6])
-    return 1 / (1 + np.exp(-hyper[5])), np.array([rise + hyper[7], rise - hyper[7]])
+def mixture(hyper: ndarray) -> Mixture:
+    share = 1 / (1 + np.exp(-hyper[LOGIT_SHARE]))
+    rise = np.exp(hyper[LOG_RISE])
+    return Mixture(share, np.array([rise + hyper[TILT], rise - hyper[TILT]]))
 
 
 @kernel
 def upper_odds(init: Any, learn: Any, hyper: ndarray) -> Any:
     """The log odds that a student with these parts is in the upper group."""
     share, gap = mixture(hyper)
-    return hyper[5] + init * gap[0] + learn * gap[1] + (share - 0.5) * np.square(gap).sum()
+    linear = hyper[LOGIT_SHARE] + init * gap[0] + learn * gap[1]
+    return linear + (share - 0.5) * np.square(gap).sum()
 
 
 @kernel
 def _mixed_students(parts: ndarray, hyper: ndarray, d_parts: ndarray, d_hyper: ndarray) -> float:
+    """The log prior of the students' parts and of their mixture. Adds to the gradients."""
     share, gap = mixture(hyper)
-    odds, value = upper_odds(parts[:, 0], parts[:, 1], hyper), 0.0
-    d_share, d_gap = 0.0, np.zeros(2)
+    odds = upper_odds(parts[:, 0], parts[:, 1], hyper)
+    value = 0.0
+    d_share = 0.0
+    d_gap = np.zeros(INDIVIDUAL)
     for s in range(len(parts)):
+        # A student's density is the lower group's, times 1 + the odds of the upper one.
         small = np.exp(-abs(odds[s]))
         upper = (1 if odds[s] > 0 else small) / (1 + small)
         value += max(odds[s], 0) + np.log1p(small)
-        d_hyper[5] += upper - share
-        for p in range(2):
+        d_hyper[LOGIT_SHARE] += upper - share
+        for p in range(INDIVIDUAL):
             from_lower = parts[s, p] + share * gap[p]
             residual = from_lower - upper * gap[p]
             value -= 0.5 * np.square(from_lower)
             d_parts[s, p] -= residual
             d_share -= residual * gap[p]
             d_gap[p] += upper * (from_lower - gap[p]) - share * residual
-    rise = np.exp(hyper[6])
-    d_hyper[5] += d_share * share * (1 - share) + 4 * (1 - 2 * share)
-    d_hyper[6] += (d_gap[0] + d_gap[1]) * rise + 1 - np.square(rise) / 4
-    d_hyper[7] += d_gap[0] - d_gap[1] - hyper[7]
+    rise = np.exp(hyper[LOG_RISE])
+    d_hyper[LOGIT_SHARE] += d_share * share * (1 - share) + 4 * (1 - 2 * share)
+    d_hyper[LOG_RISE] += (d_gap[0] + d_gap[1]) * rise + 1 - np.square(rise) / 4
+    d_hyper[TILT] += d_gap[0] - d_gap[1] - hyper[TILT]
     value += len(parts) * np.log1p(-share) + 4 * np.log(share * (1 - share))
-    return value + hyper[6] - np.square(rise) / 8 - np.square(hyper[7]) / 2
+    return value + hyper[LOG_RISE] - np.square(rise) / 8 - np.square(hyper[TILT]) / 2
 
 
 @kernel
 def log_posterior(
     x: ndarray, sizes: tuple[int, int, int, int], bounds: ndarray, chains: Chains
 ) -> tuple[float, ndarray]:
+    """The log density at x, up to a constant, and its gradient. See `unpack` for `sizes`."""
     skills, free, students, used = sizes
     offset, slope, parts, hyper = unpack(x, sizes)
     value, d_offset, d_slope, d_parts = likelihood(offset, slope, parts, bounds, chains)
     d_hyper = np.zeros(HYPER)
-    for p in range(free):
-        centre, width = (hyper[2], np.exp(hyper[3])) if p < 2 else (0.0, 1.0)
+
+    for p in range(free):  # the skills' logistic priors, and the chain rule through the slopes
+        is_individual = p < INDIVIDUAL
+        centre = hyper[W0] if is_individual else 0.0
+        width = np.exp(hyper[LOG_W_SKILL]) if is_individual else 1.0
         for row in range(1, skills + 1):
             k = (offset[row, p] - centre) / width
             value -= abs(k) + 2 * np.log1p(np.exp(-abs(k)))
             d_k = -np.tanh(k / 2)
-            if p < 2:
-                d_k += d_slope[row, p] * np.exp(hyper[p]) * hyper[4]
+            if is_individual:
+                d_k += d_slope[row, p] * np.exp(hyper[p]) * hyper[W_BOTH]
                 d_hyper[p] += d_slope[row, p] * slope[row, p]
-                d_hyper[2] -= d_k / width
-                d_hyper[3] -= d_k * k + 1
-                d_hyper[4] += d_slope[row, p] * np.exp(hyper[p]) * k
-                value -= hyper[3]
+                d_hyper[W0] -= d_k / width
+                d_hyper[LOG_W_SKILL] -= d_k * k + 1
+                d_hyper[W_BOTH] += d_slope[row, p] * np.exp(hyper[p]) * k
+                value -= hyper[LOG_W_SKILL]
             d_offset[row, p] += d_k / width
-    for at in 0, 1, 3:  # half-normal priors, on logs
+
+    for at in LOG_SD_INIT, LOG_SD_LEARN, LOG_W_SKILL:  # half-normal priors, on logs
         value += hyper[at] - np.exp(2 * hyper[at]) / 8
         d_hyper[at] += 1 - np.exp(2 * hyper[at]) / 4
-    for at, variance in (2, 4.0), (4, 0.25):
+    for at, variance in (W0, 4.0), (W_BOTH, 0.25):
         value -= np.square(hyper[at]) / (2 * variance)
         d_hyper[at] -= hyper[at] / variance
+
     if used == HYPER:
         value += _mixed_students(parts, hyper, d_parts, d_hyper)
     else:
         value -= 0.5 * (parts * parts).sum()
         d_parts -= parts
-    pieces = d_offset[1:, :free].ravel(), d_parts[:students, :2].ravel(), d_hyper[:used]
-    return value, np.concatenate(pieces)
+    d_skills = d_offset[1:, :free].ravel()
+    d_students = d_parts[:students, :INDIVIDUAL].ravel()
+    return value, np.concatenate((d_skills, d_students, d_hyper[:used]))

@@ -20,5 +20,6 @@ def dense(
     With `bias_row` [rows], `bias` is a table [any, n] in which each row looks up its own.
     With `readout` [n], the result is its dot product with each row: [rows].
     """
-    layer = FusedDense.apply if is_fusable(x) else reference_dense
-    return layer(x, weight, bias, activation, bias_row, readout)
+    if is_fusable(x):
+        return FusedDense.apply(x, weight, bias, activation, bias_row, readout)
+    return reference_dense(x, weight, bias, activation, bias_row, readout)

@@ -16,7 +16,11 @@ def reference_dense(
     bias_row: Tensor | None,
     readout: Tensor | None,
 ) -> Tensor:
-    y = torch.addmm(bias if bias_row is None else bias.index_select(0, bias_row), x, weight)
-    if activation != "linear":
-        y = y.tanh() if activation == "tanh" else y.sigmoid()
+    if bias_row is not None:
+        bias = bias.index_select(0, bias_row)  # [rows, n]
+    y = torch.addmm(bias, x, weight)
+    if activation == "tanh":
+        y = y.tanh()
+    elif activation == "sigmoid":
+        y = y.sigmoid()
     return y if readout is None else y @ readout

@@ -8,5 +8,10 @@ from deepirt.ops.runtime.dispatch import is_fusable
 
 
 def lookup_dot(x: Tensor, table: Tensor, row: Tensor) -> Tensor:
-    """x [steps, d] times the weights in table [any, d + 1], plus the bias in its last column."""
-    return (FusedLookup.apply if is_fusable(x) else reference_lookup_dot)(x, table, row)
+    """x [steps, d] times the weights in table [any, d + 1], plus the bias in its last column.
+
+    Step t uses the table's row[t]. The result is [steps].
+    """
+    if is_fusable(x):
+        return FusedLookup.apply(x, table, row)
+    return reference_lookup_dot(x, table, row)

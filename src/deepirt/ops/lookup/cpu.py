@@ -9,22 +9,25 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.kernels import kernel
-from deepirt.ops.runtime.launch import array, empty
+from deepirt.ops.runtime.launch import array
 from deepirt.ops.runtime.simd import LANES, load, splat, store, total
 
 
 @kernel
-def _forward(x: ndarray, table: ndarray, row: ndarray, out: ndarray) -> None:
+def _forward(x: ndarray, table: ndarray, row: ndarray) -> ndarray:
+    out = np.empty(len(x), np.float32)
     for t in range(len(x)):
         dot = splat(0)
         for j in range(0, x.shape[1], LANES):
             dot += load(x, t, j) * load(table, row[t], j)
         out[t] = total(dot) + table[row[t], -1]
+    return out
 
 
 @kernel
 def _backward(x: ndarray, table: ndarray, row: ndarray, d_out: ndarray) -> tuple[ndarray, ndarray]:
-    d_x, d_table = np.empty_like(x), np.zeros_like(table)
+    d_x = np.empty_like(x)
+    d_table = np.zeros_like(table)
     for t in range(len(x)):
         for j in range(0, x.shape[1], LANES):
             store(d_x, t, j, d_out[t] * load(table, row[t], j))
@@ -35,12 +38,12 @@ def _backward(x: ndarray, table: ndarray, row: ndarray, d_out: ndarray) -> tuple
 
 class FusedLookup(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
-        ctx.arrays, out = list(map(array, inputs)), empty(len(inputs[0]))
-        _forward(*ctx.arrays, out)
-        return torch.from_numpy(out)
+    def forward(ctx: Any, x: Tensor, table: Tensor, row: Tensor) -> Tensor:
+        ctx.inputs = array(x), array(table), array(row)
+        return torch.from_numpy(_forward(*ctx.inputs))
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> Any:
-        return *map(torch.from_numpy, _backward(*ctx.arrays, array(d_out))), None
+        d_x, d_table = _backward(*ctx.inputs, array(d_out))
+        return torch.from_numpy(d_x), torch.from_numpy(d_table), None

@@ -2,10 +2,10 @@
 
 Cells never mix, so a vector of them goes through a span of four steps in registers. One student's
 memory is kept at each span's start, and the backward pass recomputes the rest: no array of
-batch × time × N × d exists.
+batch × time × N × d exists. As in the paper, w is attention, e erase, a add and m memory.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,13 +18,16 @@ from deepirt.ops.runtime.launch import (
     array,
     count_parts,
     empty,
-    gather_parts,
+    longest,
     own_students,
     parallel,
+    sum_threads,
 )
 from deepirt.ops.runtime.simd import (
     LANES,
+    add_to,
     among,
+    ceil_div,
     get,
     load,
     matrix,
@@ -38,15 +41,38 @@ from deepirt.ops.runtime.simd import (
 SPAN = 4
 
 
-@kernel
-def room_for(steps: int, first: ndarray, keep: bool) -> tuple[ndarray, ndarray]:
-    """Scratch for a student's attention, and for their memories as [span, strip, slot] vectors."""
-    (slots, width), spans = first.shape, -(-steps // SPAN)
-    return matrix(spans * SPAN, slots), vectors((spans * keep + 1) * -(-width // LANES) * slots)
+class Tables(NamedTuple):
+    """What each step looks up, or the gradients of that."""
+
+    weight: ndarray  # [questions, N]
+    erase: ndarray  # [answers, d]
+    add: ndarray  # [answers, d]
+
+
+class Steps(NamedTuple):
+    """One student's rows of the tables."""
+
+    question: ndarray  # [steps]
+    answer: ndarray  # [steps]
+
+
+class Scratch(NamedTuple):
+    attention: ndarray  # [steps, N], rounded up to whole spans
+    memories: ndarray  # vectors, as [span, strip of columns, slot]
 
 
 @kernel
-def _place_memory(memories: ndarray, at: int, memory: ndarray) -> None:
+def make_scratch(steps: int, first: ndarray, keep: bool) -> Scratch:
+    """Room for a student with a memory like `first`: for each span's memory, if told to `keep`."""
+    slots, width = first.shape
+    spans = ceil_div(steps, SPAN)
+    memories = spans + 1 if keep else 1
+    return Scratch(matrix(spans * SPAN, slots), vectors(memories * ceil_div(width, LANES) * slots))
+
+
+@kernel
+def _put_memory(memories: ndarray, at: int, memory: ndarray) -> None:
+    """Copies memory [N, d] into the scratch."""
     for j in range(0, memory.shape[1], LANES):
         for i in range(len(memory)):
             put(memories, at + j // LANES * len(memory) + i, load(memory, i, j))
@@ -54,199 +80,250 @@ def _place_memory(memories: ndarray, at: int, memory: ndarray) -> None:
 
 @kernel
 def take_memory(memories: ndarray, at: int, memory: ndarray) -> None:
+    """Fills memory [N, d] from the scratch."""
     for j in range(0, memory.shape[1], LANES):
         for i in range(len(memory)):
             store(memory, i, j, get(memories, at + j // LANES * len(memory) + i))
 
 
 @kernel
-def _span(rows: ndarray, t: int) -> tuple[int, int, int, int]:
-    """A short last span repeats its last row, with an attention of 0."""
-    last = len(rows) - 1
-    return rows[t], rows[min(t + 1, last)], rows[min(t + 2, last)], rows[min(t + 3, last)]
+def _span(t: int, steps: int) -> tuple[int, int, int, int]:
+    """The steps of the span from t. A short last span repeats its last, with an attention of 0."""
+    last = steps - 1
+    return t, min(t + 1, last), min(t + 2, last), min(t + 3, last)
 
 
 @kernel
-def _load(table: ndarray, rows: tuple[int, int, int, int], j: int) -> Any:
-    a, b, c, d = rows
-    return load(table, a, j), load(table, b, j), load(table, c, j), load(table, d, j)
+def _look_up(values: ndarray, span: tuple[int, int, int, int]) -> tuple[int, int, int, int]:
+    return values[span[0]], values[span[1]], values[span[2]], values[span[3]]
 
 
 @kernel
-def _attention(w: ndarray, t: int, i: int) -> Any:
-    at, slot, one = np.uint64(t), np.uint64(i), np.uint64(1)  # unsigned: no test for negatives
+def _load_rows(table: ndarray, rows: tuple[int, int, int, int], j: int) -> Any:
+    row0, row1, row2, row3 = rows
+    return load(table, row0, j), load(table, row1, j), load(table, row2, j), load(table, row3, j)
+
+
+@kernel
+def _slot_attention(w: ndarray, t: int, i: int) -> Any:
+    """Slot i's attention at each step of the span from t."""
+    at = np.uint64(t)  # unsigned, so that Numba adds no test for a negative index
+    slot = np.uint64(i)
+    one = np.uint64(1)
     return w[at, slot], w[at + one, slot], w[at + one + one, slot], w[at + one + one + one, slot]
 
 
 @kernel
 def scan_student(
-    tables: tuple[ndarray, ndarray, ndarray],
-    first: ndarray,
-    question: ndarray,
-    answer: ndarray,
-    reads: ndarray,
-    room: tuple[ndarray, ndarray],
-    keep: bool,
+    tables: Tables, first: ndarray, own: Steps, reads: ndarray, scratch: Scratch, keep: bool
 ) -> None:
-    """Fills `reads` and `room`. Unless told to `keep` them, each memory replaces the one before."""
-    (weight, erase, add), (slots, width), (w, memories) = tables, first.shape, room
-    steps, cells = len(question), -(-width // LANES) * slots
-    for t in range(-(-steps // SPAN) * SPAN):
+    """Fills `reads` [steps, d] and the scratch, from the memory `first` [N, d].
+
+    Unless told to `keep` them, each memory replaces the one before.
+    """
+    weight, erase, add = tables
+    question, answer = own
+    attention, memories = scratch
+    slots, width = first.shape
+    steps = len(question)
+    cells = ceil_div(width, LANES) * slots  # the vectors in one memory
+    for t in range(ceil_div(steps, SPAN) * SPAN):
         for i in range(0, slots, LANES):
-            store(w, t, i, load(weight, question[t], i) if t < steps else splat(0))
-    _place_memory(memories, 0, first)
+            store(attention, t, i, load(weight, question[t], i) if t < steps else splat(0))
+    _put_memory(memories, 0, first)
     for t in range(0, steps, SPAN):
-        rows, at = _span(answer, t), t // SPAN * cells * keep
+        span = _span(t, steps)
+        rows = _look_up(answer, span)
+        at = t // SPAN * cells * keep
         for j in range(0, width, LANES):
-            (e0, e1, e2, e3), (a0, a1, a2, a3) = _load(erase, rows, j), _load(add, rows, j)
-            r0 = r1 = r2 = r3 = splat(0)
+            e = _load_rows(erase, rows, j)
+            a = _load_rows(add, rows, j)
+            read0 = read1 = read2 = read3 = splat(0)
             for i in range(slots):
-                (w0, w1, w2, w3), m = _attention(w, t, i), get(memories, at + i)
-                r0, m = r0 + w0 * m, m + w0 * (a0 - e0 * m)  # equation 5; equations 10 and 11
-                r1, m = r1 + w1 * m, m + w1 * (a1 - e1 * m)
-                r2, m = r2 + w2 * m, m + w2 * (a2 - e2 * m)
-                r3, m = r3 + w3 * m, m + w3 * (a3 - e3 * m)
+                w = _slot_attention(attention, t, i)
+                m = get(memories, at + i)
+                read0 += w[0] * m  # equation 5
+                m += w[0] * (a[0] - e[0] * m)  # equations 10 and 11
+                read1 += w[1] * m
+                m += w[1] * (a[1] - e[1] * m)
+                read2 += w[2] * m
+                m += w[2] * (a[2] - e[2] * m)
+                read3 += w[3] * m
+                m += w[3] * (a[3] - e[3] * m)
                 put(memories, at + cells * keep + i, m)
-            store(reads, min(t + 3, steps - 1), j, r3), store(reads, min(t + 2, steps - 1), j, r2)
-            store(reads, min(t + 1, steps - 1), j, r1), store(reads, t, j, r0)
+            # Latest first, so that in a short span the real step is written last.
+            store(reads, span[3], j, read3)
+            store(reads, span[2], j, read2)
+            store(reads, span[1], j, read1)
+            store(reads, span[0], j, read0)
             at += slots
 
 
+class Step(NamedTuple):
+    """A vector of one step's erase, add and gradient of the read, from `column` on."""
+
+    e: Any
+    a: Any
+    d_read: Any
+    column: int
+
+
 @kernel
-def _step_back(m: Any, g: Any, w: float, given: Any, sums: Any, d_w: ndarray, at: int) -> Any:
-    """From the memory before a step and the gradient of the one after, to this one's gradient."""
-    (e, a, d_read, j), (d_e, d_a) = given, sums
-    through, written = d_read - g * e, g * w
-    earlier = get(d_w, at) if j else splat(0)  # from the strips of columns before j
-    put(d_w, at, earlier + g * a + m * through)  # its lanes sum to the gradient of w
-    return g + w * through, (d_e - written * m, d_a + written)
+def _step_back(m: Any, d_m: Any, w: float, step: Step, sums: Any, d_w: ndarray, at: int) -> Any:
+    """One step of one slot, from the memory `m` before it and the gradient `d_m` of the one after.
+
+    Returns the gradient of `m`, and the `sums` so far of the gradients of e and a. The lanes of
+    d_w[at] add up to the gradient of w.
+    """
+    d_e, d_a = sums
+    through = step.d_read - d_m * step.e
+    written = d_m * w
+    earlier = get(d_w, at) if step.column else splat(0)  # from the strips of columns before
+    put(d_w, at, earlier + d_m * step.a + m * through)
+    return d_m + w * through, (d_e - written * m, d_a + written)
 
 
 @kernel
 def scan_student_back(
-    tables: tuple[ndarray, ndarray, ndarray],
-    first: ndarray,
-    question: ndarray,
-    answer: ndarray,
+    tables: Tables,
+    own: Steps,
     d_reads: ndarray,
     d_last: ndarray,
-    d_tables: tuple[ndarray, ndarray, ndarray],
+    d_tables: Tables,
     d_first: ndarray,
-    room: tuple[ndarray, ndarray],
+    scratch: Scratch,
 ) -> None:
-    """Adds to `d_tables`, and fills `d_first`. `room` is as `scan_student` kept it."""
-    (_, erase, add), (d_weight, d_erase, d_add), (w, memories) = tables, d_tables, room
-    (slots, width), steps, zero = first.shape, len(question), splat(0)
-    cells, groups = -(-width // LANES) * slots, -(-SPAN * slots // LANES)
-    end = -(-steps // SPAN) * cells  # the last memory is not needed; its place holds the gradient
-    d_w, summed = vectors(groups * LANES), matrix(-(-steps // SPAN), groups * LANES)
-    d_w[:] = 0
-    _place_memory(memories, end, d_last)
-    for t in range((steps - 1) // SPAN * SPAN, -1, -SPAN):
-        rows, at, last = _span(answer, t), t // SPAN * cells, steps - 1
-        times, cell = (t, min(t + 1, last), min(t + 2, last), min(t + 3, last)), 0
+    """Adds to `d_tables`, and fills `d_first` [N, d]. The scratch is as `scan_student` kept it."""
+    _, erase, add = tables
+    d_weight, d_erase, d_add = d_tables
+    question, answer = own
+    attention, memories = scratch
+    slots, width = d_first.shape
+    steps = len(question)
+    spans = ceil_div(steps, SPAN)
+    cells = ceil_div(width, LANES) * slots
+    end = spans * cells  # the last memory is not needed; its place holds the gradient
+    span_cells = ceil_div(SPAN * slots, LANES) * LANES
+    d_w_lanes = vectors(span_cells)  # [step of the span, slot]: lanes that add up to d_w
+    d_w_lanes[:] = 0
+    d_w = matrix(spans, span_cells)  # [span, step of the span × slot]
+    _put_memory(memories, end, d_last)
+    for t in range((spans - 1) * SPAN, -1, -SPAN):
+        span = _span(t, steps)
+        rows = _look_up(answer, span)
+        at = t // SPAN * cells
+        strip = 0
         for j in range(0, width, LANES):
-            e, a, d_read = _load(erase, rows, j), _load(add, rows, j), _load(d_reads, times, j)
-            s0 = s1 = s2 = s3 = zero, zero
+            e = _load_rows(erase, rows, j)
+            a = _load_rows(add, rows, j)
+            d_read = _load_rows(d_reads, span, j)
+            step0 = Step(e[0], a[0], d_read[0], j)
+            step1 = Step(e[1], a[1], d_read[1], j)
+            step2 = Step(e[2], a[2], d_read[2], j)
+            step3 = Step(e[3], a[3], d_read[3], j)
+            sums0 = sums1 = sums2 = sums3 = (splat(0), splat(0))
             for i in range(slots):
-                w0, w1, w2, w3 = _attention(w, t, i)
-                m0, g = get(memories, at + cell + i), get(memories, end + cell + i)
-                m1 = m0 + w0 * (a[0] - e[0] * m0)
-                m2 = m1 + w1 * (a[1] - e[1] * m1)
-                m3 = m2 + w2 * (a[2] - e[2] * m2)
-                g, s3 = _step_back(m3, g, w3, (e[3], a[3], d_read[3], j), s3, d_w, 3 * slots + i)
-                g, s2 = _step_back(m2, g, w2, (e[2], a[2], d_read[2], j), s2, d_w, 2 * slots + i)
-                g, s1 = _step_back(m1, g, w1, (e[1], a[1], d_read[1], j), s1, d_w, slots + i)
-                g, s0 = _step_back(m0, g, w0, (e[0], a[0], d_read[0], j), s0, d_w, i)
-                put(memories, end + cell + i, g)
-            for x, (d_e, d_a) in (rows[0], s0), (rows[1], s1), (rows[2], s2), (rows[3], s3):
-                store(d_erase, x, j, load(d_erase, x, j) + d_e)
-                store(d_add, x, j, load(d_add, x, j) + d_a)
-            cell += slots
-        for n in range(0, groups * LANES, LANES):
-            store(summed, t // SPAN, n, totals(d_w, n))
+                w = _slot_attention(attention, t, i)
+                m0 = get(memories, at + strip + i)
+                d_m = get(memories, end + strip + i)
+                m1 = m0 + w[0] * (a[0] - e[0] * m0)
+                m2 = m1 + w[1] * (a[1] - e[1] * m1)
+                m3 = m2 + w[2] * (a[2] - e[2] * m2)
+                d_m, sums3 = _step_back(m3, d_m, w[3], step3, sums3, d_w_lanes, 3 * slots + i)
+                d_m, sums2 = _step_back(m2, d_m, w[2], step2, sums2, d_w_lanes, 2 * slots + i)
+                d_m, sums1 = _step_back(m1, d_m, w[1], step1, sums1, d_w_lanes, slots + i)
+                d_m, sums0 = _step_back(m0, d_m, w[0], step0, sums0, d_w_lanes, i)
+                put(memories, end + strip + i, d_m)
+            by_step = (rows[0], sums0), (rows[1], sums1), (rows[2], sums2), (rows[3], sums3)
+            for row, (d_e, d_a) in by_step:
+                add_to(d_erase, row, j, d_e)
+                add_to(d_add, row, j, d_a)
+            strip += slots
+        for n in range(0, span_cells, LANES):
+            store(d_w, t // SPAN, n, totals(d_w_lanes, n))
     for t, q in enumerate(question):
         for i in range(0, slots, LANES):
-            own = among(i, slots) * load(summed, t // SPAN, t % SPAN * slots + i)
-            store(d_weight, q, i, load(d_weight, q, i) + own)
+            add_to(d_weight, q, i, among(i, slots) * load(d_w, t // SPAN, t % SPAN * slots + i))
     take_memory(memories, end, d_first)
 
 
+class Inputs(NamedTuple):
+    """The arguments of `memory_scan`."""
+
+    tables: Tables
+    first: ndarray  # [students or 1, N, d]
+    question: ndarray  # [steps]
+    answer: ndarray  # [steps]
+    offsets: ndarray  # [students + 1]
+
+
 @parallel
-def _forward(
-    part: int,
-    parts: int,
-    weight: ndarray,
-    erase: ndarray,
-    add: ndarray,
-    first: ndarray,
-    question: ndarray,
-    answer: ndarray,
-    offsets: ndarray,
-    reads: ndarray,
-    last: ndarray,
-) -> None:
-    longest = (offsets[1:] - offsets[:-1]).max()
-    tables, room = (weight, erase, add), room_for(longest, first[0], False)
-    for s in own_students(offsets, part, parts):
-        own, start = slice(offsets[s], offsets[s + 1]), first[s % len(first)]
-        scan_student(tables, start, question[own], answer[own], reads[own], room, False)
-        take_memory(room[1], 0, last[s])
+def _forward(thread: int, threads: int, inputs: Inputs, reads: ndarray, last: ndarray) -> None:
+    tables, first, question, answer, offsets = inputs
+    scratch = make_scratch(longest(offsets), first[0], False)
+    for s in own_students(offsets, thread, threads):
+        rows = slice(offsets[s], offsets[s + 1])
+        own = Steps(question[rows], answer[rows])
+        scan_student(tables, first[s % len(first)], own, reads[rows], scratch, False)
+        take_memory(scratch.memories, 0, last[s])
 
 
 @parallel
 def _backward(
-    part: int,
-    parts: int,
-    weight: ndarray,
-    erase: ndarray,
-    add: ndarray,
-    first: ndarray,
-    question: ndarray,
-    answer: ndarray,
-    offsets: ndarray,
+    thread: int,
+    threads: int,
+    inputs: Inputs,
     d_reads: ndarray,
     d_last: ndarray,
-    d_weights: ndarray,
-    d_erases: ndarray,
-    d_adds: ndarray,
+    by_thread: Tables,
     d_first: ndarray,
 ) -> None:
-    tables, d_tables = (weight, erase, add), (d_weights[part], d_erases[part], d_adds[part])
+    """Fills `d_first` [students, N, d], and this thread's copy of the tables' gradients."""
+    tables, first, question, answer, offsets = inputs
+    d_tables = Tables(by_thread.weight[thread], by_thread.erase[thread], by_thread.add[thread])
     for d_table in d_tables:
         d_table[:] = 0
-    longest = (offsets[1:] - offsets[:-1]).max()
-    room, reads = room_for(longest, first[0], True), matrix(longest, first.shape[2])
-    for s in own_students(offsets, part, parts):
-        own, start = slice(offsets[s], offsets[s + 1]), first[s % len(first)]
-        given = question[own], answer[own], d_reads[own], d_last[s % len(d_last)]
-        scan_student(tables, start, question[own], answer[own], reads, room, True)
-        scan_student_back(tables, start, *given, d_tables, d_first[s], room)
+    scratch = make_scratch(longest(offsets), first[0], True)
+    reads = matrix(longest(offsets), first.shape[2])
+    for s in own_students(offsets, thread, threads):
+        rows = slice(offsets[s], offsets[s + 1])
+        own = Steps(question[rows], answer[rows])
+        own_d_last = d_last[s % len(d_last)]
+        scan_student(tables, first[s % len(first)], own, reads, scratch, True)
+        scan_student_back(tables, own, d_reads[rows], own_d_last, d_tables, d_first[s], scratch)
 
 
 class FusedScan(torch.autograd.Function):
+    """Takes the arguments of `memory_scan`."""
+
     @staticmethod
-    def forward(ctx: Any, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.set_materialize_grads(False)
-        *_, first, question, _, offsets = ctx.arrays = [array(tensor) for tensor in inputs]
+    def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        weight, erase, add, first, question, answer, offsets = map(array, tensors)
         _, slots, width = first.shape
-        reads, last = empty(len(question), width), empty(len(offsets) - 1, slots, width)
-        ctx.parts = count_parts(4 * reads.size * slots)
-        _forward(ctx.parts, *ctx.arrays, reads, last)
+        reads = empty(len(question), width)
+        last = empty(len(offsets) - 1, slots, width)
+        ctx.set_materialize_grads(False)
+        ctx.inputs = Inputs(Tables(weight, erase, add), first, question, answer, offsets)
+        ctx.threads = count_parts(4 * reads.size * slots)
+        _forward(ctx.threads, ctx.inputs, reads, last)
         return torch.from_numpy(reads), torch.from_numpy(last)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_reads: Tensor | None, d_last: Tensor | None) -> Any:
-        *tables, first, question, _, offsets = ctx.arrays
-        _, slots, width = first.shape
-        given = (
-            np.zeros((len(question), width), np.float32) if d_reads is None else array(d_reads),
-            np.zeros((1, slots, width), np.float32) if d_last is None else array(d_last),
-        )
-        d_tables = [empty(ctx.parts, *table.shape) for table in tables]
-        d_first = empty(len(offsets) - 1, slots, width)
-        _backward(ctx.parts, *ctx.arrays, *given, *d_tables, d_first)
-        if len(first) == 1:
+        inputs: Inputs = ctx.inputs
+        starts, slots, width = inputs.first.shape
+        d_reads_array = _array_or_zeros(d_reads, len(inputs.question), width)
+        d_last_array = _array_or_zeros(d_last, 1, slots, width)
+        by_thread = Tables._make(empty(ctx.threads, *table.shape) for table in inputs.tables)
+        d_first = empty(len(inputs.offsets) - 1, slots, width)
+        _backward(ctx.threads, inputs, d_reads_array, d_last_array, by_thread, d_first)
+        if starts == 1:
             d_first = d_first.sum(0, keepdims=True)
-        return *map(gather_parts, d_tables), torch.from_numpy(d_first), None, None, None
+        d_weight, d_erase, d_add = map(sum_threads, by_thread)
+        return d_weight, d_erase, d_add, torch.from_numpy(d_first), None, None, None
+
+
+def _array_or_zeros(gradient: Tensor | None, *shape: int) -> ndarray:
+    """An output that the loss does not use has no gradient."""
+    return np.zeros(shape, np.float32) if gradient is None else array(gradient)

@@ -13,21 +13,24 @@ def reference_scan(
     answer: Tensor,
     offsets: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """`memory_scan` as the paper writes it, for any device and dtype."""
+    """`memory_scan` as the paper writes it."""
     step, real = padded_steps(offsets)  # [students, T]
-    memory = memory.expand(len(step), -1, -1)
-    w = (weight[question[step]] * real[..., None])[..., None]  # padding writes with weight 0
-    e, a = erase[answer[step]][:, :, None], add[answer[step]][:, :, None]
+    memory = memory.expand(len(step), -1, -1)  # [students, N, d]
+    attention = weight[question[step]] * real[..., None]  # padding writes with a weight of 0
+    weights = attention[..., None].unbind(1)  # T of [students, N, 1]
+    erases = erase[answer[step]][:, :, None].unbind(1)  # T of [students, 1, d]
+    adds = add[answer[step]][:, :, None].unbind(1)
     reads = []
-    for w_t, e_t, a_t in zip(w.unbind(1), e.unbind(1), a.unbind(1), strict=True):
-        reads.append((w_t * memory).sum(1))  # equation 5
-        memory = memory * (1 - w_t * e_t)  # equation 10
-        memory = memory + w_t * a_t  # equation 11
+    for w, e, a in zip(weights, erases, adds, strict=True):
+        reads.append((w * memory).sum(1))  # equation 5
+        memory = memory * (1 - w * e)  # equation 10
+        memory = memory + w * a  # equation 11
     return torch.stack(reads, 1)[real], memory
 
 
 def padded_steps(offsets: Tensor) -> tuple[Tensor, Tensor]:
     """Each student's steps as a rectangle [students, T], and which of its cells are real."""
-    step = offsets[:-1, None] + torch.arange(int(offsets.diff().max()), device=offsets.device)
+    longest = int(offsets.diff().max())
+    step = offsets[:-1, None] + torch.arange(longest, device=offsets.device)
     real = step < offsets[1:, None]
     return step * real, real

@@ -1,25 +1,31 @@
-"""The first and last pass of `memory_step`, for the monotone model.
+"""The first and last pass for the monotone model, and its shrinkage.
 
-A question's row is [N attention weights | difficulty | F features | gates if wrong | if right].
+Its one layer gives a question's usual row, followed by the logits [d gates if wrong | d if right].
+Question q's answers are rows 2q and 2q + 1 of their table.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from deepirt.kernels import kernel
-from deepirt.ops.memory_step.dkvmn import (
+from deepirt.ops.memory_step.arrays import Projection, Table, Weight
+from deepirt.ops.memory_step.layers import (
     blocks,
-    gather_rows,
     project,
     project_back,
     softmax,
     softmax_back,
+    sum_gradients,
+    transpose_layer,
 )
 from deepirt.ops.runtime.launch import parallel
 from deepirt.ops.runtime.matmul import DEPTH, pack
 from deepirt.ops.runtime.simd import (
     AHEAD,
     LANES,
+    add_to,
     load,
     matrix,
     prefetch,
@@ -33,88 +39,109 @@ from deepirt.ops.runtime.simd import (
 
 @parallel
 def make_tables(
-    part: int,
-    parts: int,
-    keys: ndarray,
-    tag: ndarray,
-    share: ndarray,
-    offsets: ndarray,
-    layer: ndarray,
-    x: ndarray,
-    asked: ndarray,
-    gates: ndarray,
-    readout: ndarray,
+    thread: int,
+    threads: int,
+    keys: Projection,
+    questions: Table,
+    answers: Table,
+    head: Weight,
     slots: int,
     difficulty_scale: float,
 ) -> None:
-    packed, features, wide = pack(layer), readout.shape[1], gates.shape[1] // 2
-    width = (layer.shape[1] - slots - 1 - features) // 2
-    for start, stop in blocks(len(asked), part, parts):
-        project(keys, (tag, share, offsets[start:]), packed, x[start:stop], asked[start:stop])
+    """Fills both tables from the keys. `head` is as in `follow_students`."""
+    x = keys.x
+    asked = questions.values
+    gates = answers.values
+    readout = head.values[-2:-1]
+    features = readout.shape[1]
+    feature_column = slots + 1
+    gate_column = feature_column + features
+    d = (keys.layer.shape[1] - gate_column) // 2
+    add_column = gates.shape[1] // 2  # d, widened to whole vectors
+    packed = pack(keys.layer)
+    for start, stop in blocks(len(asked), thread, threads):
+        project(keys, packed, start, asked[start:stop])
         for q in range(start, stop):
             softmax(asked, q, slots)
-            fresh = splat(0)  # what a new student's features read out
+            fresh = splat(0)  # what a new student's features read out, which is no ability
             for j in range(0, features, LANES):
-                fresh += tanh(load(asked, q, slots + 1 + j)) * load(readout, 0, j)
+                fresh += tanh(load(asked, q, feature_column + j)) * load(readout, 0, j)
             asked[q, slots] = difficulty_scale * x[q, 0] + total(fresh)
-            for right in range(2):
-                for j in range(0, wide, LANES):
-                    gate = sigmoid(load(asked, q, slots + 1 + features + right * width + j))
-                    store(gates, 2 * q + right, j, gate)
-                    store(gates, 2 * q + right, wide + j, gate * (2 * right - 1))
+            for correct in range(2):
+                sign = 2 * correct - 1
+                for j in range(0, add_column, LANES):
+                    gate = sigmoid(load(asked, q, gate_column + correct * d + j))
+                    store(gates, 2 * q + correct, j, gate)
+                    store(gates, 2 * q + correct, add_column + j, gate * sign)
 
 
 @parallel
 def tables_back(
-    part: int,
-    parts: int,
-    layer: ndarray,
-    x: ndarray,
-    asked: ndarray,
-    all_d_asked: ndarray,
-    used_asked: ndarray,
-    all_d_layer: ndarray,
-    gates: ndarray,
-    all_d_gates: ndarray,
-    used_gates: ndarray,
-    readout: ndarray,
-    all_d_head: ndarray,
+    thread: int,
+    threads: int,
+    keys: Projection,
+    questions: Table,
+    answers: Table,
+    head: Weight,
     slots: int,
     difficulty_scale: float,
 ) -> None:
-    transposed = pack(np.ascontiguousarray(layer[:-1].T))
-    features, wide, d_readout = readout.shape[1], gates.shape[1] // 2, all_d_head[part, -2:-1]
-    d_asked, d_gates = matrix(DEPTH, asked.shape[1]), matrix(2 * DEPTH, 2 * wide)
-    all_d_layer[part], width = 0, (layer.shape[1] - slots - 1 - features) // 2
-    for start, stop in blocks(len(asked), part, parts):
-        own, size = slice(start, stop), stop - start
-        gather_rows(all_d_asked, used_asked, start, d_asked[:size])
-        gather_rows(all_d_gates, used_gates, 2 * start, d_gates[: 2 * size])
-        softmax_back(asked[own], d_asked, slots)
-        d_difficulty = d_asked[:size, slots].copy()
-        d_asked[:size, slots] = 0
-        for n, pull in enumerate(d_difficulty):
+    """From the gradients of the tables to those of the layer, its input and the readout."""
+    x = keys.x
+    asked = questions.values
+    gates = answers.values
+    readout = head.values[-2:-1]
+    features = readout.shape[1]
+    feature_column = slots + 1
+    gate_column = feature_column + features
+    d = (keys.layer.shape[1] - gate_column) // 2
+    add_column = gates.shape[1] // 2
+    transposed = transpose_layer(keys.layer)
+    d_readout = head.gradients[thread, -2:-1]
+    d_layer = keys.d_layers[thread]
+    d_layer[:] = 0
+    d_asked = matrix(DEPTH, asked.shape[1])
+    d_gates = matrix(2 * DEPTH, 2 * add_column)
+    for start, stop in blocks(len(asked), thread, threads):
+        size = stop - start
+        sum_gradients(questions, start, d_asked[:size])
+        sum_gradients(answers, 2 * start, d_gates[: 2 * size])
+        softmax_back(asked[start:stop], d_asked, slots)
+        d_difficulties = d_asked[:size, slots].copy()
+        d_asked[:size, slots] = 0  # the layer's output there is not used
+        for n, d_difficulty in enumerate(d_difficulties):
             for j in range(0, features, LANES):
-                at, fresh = slots + 1 + j, tanh(load(asked, start + n, slots + 1 + j))
-                store(d_readout, 0, j, load(d_readout, 0, j) + pull * fresh)
-                d_bias = pull * load(readout, 0, j) * (1 - fresh * fresh)
-                store(d_asked, n, at, load(d_asked, n, at) + d_bias)
-            for right in range(2):
-                row, at = 2 * n + right, slots + 1 + features + right * width
-                for j in range(0, wide, LANES):
+                fresh = tanh(load(asked, start + n, feature_column + j))
+                store(d_readout, 0, j, load(d_readout, 0, j) + d_difficulty * fresh)
+                d_bias = d_difficulty * load(readout, 0, j) * (1 - fresh * fresh)
+                add_to(d_asked, n, feature_column + j, d_bias)
+            for correct in range(2):
+                sign = 2 * correct - 1
+                row = 2 * n + correct
+                for j in range(0, add_column, LANES):
                     gate = load(gates, 2 * start + row, j)
-                    d_gate = load(d_gates, row, j) + load(d_gates, row, wide + j) * (2 * right - 1)
-                    store(d_asked, n, at + j, d_gate * gate * (1 - gate))
-        project_back(x[own], d_asked[:size], transposed, all_d_layer[part])
-        for n, pull in enumerate(d_difficulty):
-            x[start + n, 0] += difficulty_scale * pull
+                    d_gate = load(d_gates, row, j) + load(d_gates, row, add_column + j) * sign
+                    store(d_asked, n, gate_column + correct * d + j, d_gate * gate * (1 - gate))
+        project_back(x[start:stop], d_asked[:size], transposed, d_layer)
+        for n, d_difficulty in enumerate(d_difficulties):
+            x[start + n, 0] += difficulty_scale * d_difficulty
+
+
+class Prior(NamedTuple):
+    """A Gaussian about zero on each embedding."""
+
+    precisions: ndarray  # [2, k]: an item's, then a skill's
+    items: int  # the last tag that is an item
 
 
 @kernel
 def shares_of_prior(
     question: ndarray, offsets: ndarray, place: ndarray, rows: ndarray, per_answer: ndarray
 ) -> ndarray:
-    """How much of its prior each of a batch's distinct `rows` carries, for an average step."""
+    """How much of its prior each of a batch's distinct `rows` carries, for an average step.
+
+    Question q's tags are rows[place[offsets[q] : offsets[q + 1]]].
+    """
     met = np.zeros(len(rows), np.float32)
     for q, count in enumerate(np.bincount(question)):
         for at in range(offsets[q], offsets[q + 1]):
@@ -124,23 +151,24 @@ def shares_of_prior(
 
 @parallel
 def shrink(
-    part: int,
-    parts: int,
-    keys: ndarray,
-    precisions: ndarray,
-    items: int,
+    thread: int,
+    threads: int,
+    embeddings: ndarray,
+    prior: Prior,
     shares: ndarray,
     rows: ndarray,
     d_rows: ndarray,
     losses: ndarray,
 ) -> None:
-    """Adds `Shrinkage` to the losses, and its gradient to that of the table's `rows`."""
+    """Adds the prior's penalty on these `rows` to the losses, and its gradient to `d_rows`."""
+    precisions, items = prior
     penalty = splat(0)
-    for n in range(len(rows) * part // parts, len(rows) * (part + 1) // parts):
-        prefetch(keys, rows[min(n + AHEAD, len(rows) - 1)])
-        for j in range(0, keys.shape[1], LANES):
-            key = load(keys, rows[n], j)
-            pull = shares[n] * load(precisions, np.int64(rows[n] > items), j) * key
-            store(d_rows, n, j, load(d_rows, n, j) + pull)
-            penalty += pull * key
-    losses[part] += total(penalty) / 2
+    for n in range(len(rows) * thread // threads, len(rows) * (thread + 1) // threads):
+        prefetch(embeddings, rows[min(n + AHEAD, len(rows) - 1)])
+        is_skill = np.int64(rows[n] > items)
+        for j in range(0, embeddings.shape[1], LANES):
+            key = load(embeddings, rows[n], j)
+            d_key = shares[n] * load(precisions, is_skill, j) * key
+            add_to(d_rows, n, j, d_key)
+            penalty += d_key * key
+    losses[thread] += total(penalty) / 2

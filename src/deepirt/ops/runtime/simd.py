@@ -2,11 +2,14 @@
 
 Numba's own vectorizer leaves a scalar tail on rows as short as ours (d = 50), and keeps no
 accumulator in a register. These few LLVM operations do both, on any CPU that LLVM targets.
+
+A function under `@operation` writes LLVM through Numba's low-level extension API. Kernels call it
+as its docstring shows, without the first three arguments.
 """
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding, ir
@@ -16,12 +19,14 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from deepirt.kernels import kernel
 
-_FEATURES = config.CPU_FEATURES
-AVX512 = "+avx512f" in (
-    binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
-)
-AHEAD = 8  # rows between asking for one and using it
+_FEATURES = config.CPU_FEATURES  # None unless the user has set NUMBA_CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+AVX512 = "+avx512f" in _FEATURES
 LANES = 16 if AVX512 else 8
+AHEAD = 8  # rows between asking for one and using it
+_CACHE_LINE = 16  # floats
+_ROUNDER = 12583039.0  # 1.5 × 2²³ + 127: adding it rounds to n, and leaves n + 127 in the low bits
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -57,6 +62,7 @@ def operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 def repeat(builder: Any, scalar: Any) -> Any:
+    """A vector with `scalar` in every lane."""
     empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
     first = builder.insert_element(empty, scalar, _INT(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, LANES), None))
@@ -68,14 +74,19 @@ def _call(builder: Any, name: str, returns: Any, *args: Any, **options: Any) -> 
     return builder.call(function, args, **options)
 
 
-def locate(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any) -> Any:
-    """The address of array[row, column], and how many floats are left in that row."""
+class Place(NamedTuple):
+    address: Any
+    remaining: Any  # floats from there to the row's end
+
+
+def locate(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any) -> Place:
+    """The place of array[row, column]."""
     if kinds[0] != types.Array(types.float32, 2, "C"):
         raise TypeError(f"vectors live in C-ordered float32 matrices, not in {kinds[0]}")
     view = context.make_array(kinds[0])(context, builder, array)
     width = builder.extract_value(view.shape, 1)
     cell = builder.gep(view.data, [builder.add(builder.mul(row, width), column)])
-    return builder.bitcast(cell, _VECTOR.as_pointer()), builder.sub(width, column)
+    return Place(builder.bitcast(cell, _VECTOR.as_pointer()), builder.sub(width, column))
 
 
 def _mask(builder: Any, count: Any) -> Any:
@@ -91,51 +102,79 @@ def _is_whole(builder: Any, count: Any) -> Any:
 
 
 def read(builder: Any, address: Any, count: Any) -> Any:
+    """The vector at `address`, with zeros in the lanes from `count` on."""
     result = cgutils.alloca_once(builder, _VECTOR)
     with builder.if_else(_is_whole(builder, count)) as (whole, partial):
         with whole:
             builder.store(builder.load(address, align=4), result)
         with partial:
-            args = address, _INT(4), _mask(builder, count), _VECTOR(None)
-            builder.store(_call(builder, f"masked.load.v{LANES}f32.p0", _VECTOR, *args), result)
+            name = f"masked.load.v{LANES}f32.p0"
+            mask = _mask(builder, count)
+            loaded = _call(builder, name, _VECTOR, address, _INT(4), mask, _VECTOR(None))
+            builder.store(loaded, result)
     return builder.load(result)
 
 
 def write(builder: Any, address: Any, count: Any, vector: Any) -> None:
+    """Stores the first `count` lanes at `address`."""
     with builder.if_else(_is_whole(builder, count)) as (whole, partial):
         with whole:
             builder.store(vector, address, align=4)
         with partial:
-            masked = vector, address, _INT(4), _mask(builder, count)
-            _call(builder, f"masked.store.v{LANES}f32.p0", ir.VoidType(), *masked)
+            name = f"masked.store.v{LANES}f32.p0"
+            mask = _mask(builder, count)
+            _call(builder, name, ir.VoidType(), vector, address, _INT(4), mask)
 
 
 @operation(Vector)
-def load(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
+def load(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any) -> Any:
     """load(matrix, row, column): the next LANES floats, with zeros past the row's end."""
-    return read(builder, *locate(context, builder, kinds, *place))
+    place = locate(context, builder, kinds, array, row, column)
+    return read(builder, place.address, place.remaining)
 
 
 @operation(types.void)
-def store(context: Any, builder: Any, kinds: Any, *args: Any) -> Any:
+def store(
+    context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any, vector: Any
+) -> Any:
     """store(matrix, row, column, vector), stopping at the row's end."""
-    address, count = locate(context, builder, kinds, *args[:3])
-    write(builder, address, count, args[3])
+    place = locate(context, builder, kinds, array, row, column)
+    write(builder, place.address, place.remaining, vector)
     return context.get_dummy_value()
 
 
 @operation(types.void)
-def _prefetch(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
-    address = builder.bitcast(locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
-    _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+def add_to(
+    context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any, vector: Any
+) -> Any:
+    """add_to(matrix, row, column, vector): as `store`, but adding to what is there.
+
+    To add a product, write out the `load` and the `store`: only then is it one multiply-add.
+    """
+    place = locate(context, builder, kinds, array, row, column)
+    before = read(builder, place.address, place.remaining)
+    after = builder.fadd(before, vector, flags=("contract",))
+    write(builder, place.address, place.remaining, after)
+    return context.get_dummy_value()
+
+
+def _ask_for(builder: Any, place: Place, to_write: bool) -> None:
+    address = builder.bitcast(place.address, cgutils.voidptr_t)
+    every_level = _INT(3)
+    is_data = _INT(1)
+    _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(int(to_write)), every_level, is_data)
+
+
+@operation(types.void)
+def _prefetch(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any) -> Any:
+    _ask_for(builder, locate(context, builder, kinds, array, row, column), to_write=False)
     return context.get_dummy_value()
 
 
 @operation(types.void)
-def claim(context: Any, builder: Any, kinds: Any, *place: Any) -> Any:
+def claim(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: Any) -> Any:
     """claim(matrix, row, column): takes a line from other cores' caches, ahead of writing it."""
-    address = builder.bitcast(locate(context, builder, kinds, *place)[0], cgutils.voidptr_t)
-    _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(1), _INT(3), _INT(1))
+    _ask_for(builder, locate(context, builder, kinds, array, row, column), to_write=True)
     return context.get_dummy_value()
 
 
@@ -166,30 +205,35 @@ def splat(context: Any, builder: Any, kinds: Any, number: Any) -> Any:
 @operation(types.float32)
 def total(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
     """The sum of a vector's lanes."""
-    name, zero = f"vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
+    name = f"vector.reduce.fadd.v{LANES}f32"
+    zero = ir.FloatType()(-0.0)
     return _call(builder, name, zero.type, zero, vector, fastmath=("reassoc",))
 
 
 @operation(types.float32)
 def largest(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
+    """The largest of a vector's lanes."""
     name = f"vector.reduce.fmax.v{LANES}f32"
     return _call(builder, name, ir.FloatType(), vector, fastmath=("nnan",))
 
 
 @operation(Vector)
 def lane_numbers(context: Any, builder: Any, kinds: Any) -> Any:
+    """0, 1, 2, and so on."""
     return _VECTOR(list(map(float, range(LANES))))
 
 
 @operation(Vector)
 def fold(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
     """The sums of neighbouring lanes: those of `left`, then those of `right`."""
-    places = (ir.VectorType(_INT, LANES)(list(range(odd, 2 * LANES, 2))) for odd in range(2))
-    return builder.fadd(*(builder.shuffle_vector(left, right, place) for place in places))
+    lanes = ir.VectorType(_INT, LANES)
+    even = builder.shuffle_vector(left, right, lanes(list(range(0, 2 * LANES, 2))))
+    odd = builder.shuffle_vector(left, right, lanes(list(range(1, 2 * LANES, 2))))
+    return builder.fadd(even, odd)
 
 
 @operation(Vector)
-def root(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
+def sqrt(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
     return _call(builder, f"sqrt.v{LANES}f32", _VECTOR, vector)
 
 
@@ -220,15 +264,19 @@ def above(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
     return builder.uitofp(builder.fcmp_ordered(">", left, right), _VECTOR)
 
 
-def _arithmetic(symbol: Any, instruction: str) -> None:
+def _as_vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == Vector:
+        return value
+    return repeat(builder, context.cast(builder, value, kind, types.float32))
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    """Lets `symbol` join two vectors, or a vector and a number."""
+
     @operation(Vector)
-    def apply(context: Any, builder: Any, kinds: Any, *operands: Any) -> Any:
-        left, right = (
-            value
-            if kind == Vector
-            else repeat(builder, context.cast(builder, value, kind, types.float32))
-            for value, kind in zip(operands, kinds, strict=True)
-        )
+    def apply(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
+        left = _as_vector(context, builder, kinds[0], left)
+        right = _as_vector(context, builder, kinds[1], right)
         return getattr(builder, instruction)(left, right, flags=("contract",))
 
     @overload(symbol)
@@ -239,15 +287,19 @@ def _arithmetic(symbol: Any, instruction: str) -> None:
         return call if Vector in (left, right) else None
 
 
-for _symbol, _instruction in [
-    (operator.add, "fadd"),
-    (operator.iadd, "fadd"),
-    (operator.sub, "fsub"),
-    (operator.isub, "fsub"),
-    (operator.mul, "fmul"),
-    (operator.truediv, "fdiv"),
-]:
-    _arithmetic(_symbol, _instruction)
+_define_operator(operator.add, "fadd")
+_define_operator(operator.iadd, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.isub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.imul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@kernel
+def ceil_div(count: int, size: int) -> int:
+    """How many groups of `size` hold `count`."""
+    return -(-count // size)
 
 
 @kernel
@@ -261,14 +313,14 @@ def vectors(count: int) -> np.ndarray:
 @kernel
 def matrix(rows: int, width: int) -> np.ndarray:
     """Uninitialised and aligned, with each row widened to whole vectors."""
-    count = -(-width // LANES)
+    count = ceil_div(width, LANES)
     return vectors(rows * count).reshape(rows, count * LANES)
 
 
 @kernel
 def prefetch(table: np.ndarray, row: int) -> None:
     """Asks for a row ahead of its use: in a large table, each is a miss of every cache."""
-    for j in range(0, table.shape[1] + 15, 16):
+    for j in range(0, table.shape[1] + _CACHE_LINE - 1, _CACHE_LINE):
         _prefetch(table, row, j)
 
 
@@ -280,25 +332,26 @@ def among(j: int, count: int) -> Any:
 
 @kernel
 def _fold4(scratch: np.ndarray, at: int) -> Any:
-    first, second = get(scratch, at), get(scratch, at + 1)
-    return fold(fold(first, second), fold(get(scratch, at + 2), get(scratch, at + 3)))
+    left = fold(get(scratch, at), get(scratch, at + 1))
+    right = fold(get(scratch, at + 2), get(scratch, at + 3))
+    return fold(left, right)
 
 
 @kernel
 def totals(scratch: np.ndarray, at: int) -> Any:
     """The `total` of each of LANES vectors, at a third of the cost of taking them one by one."""
     half = fold(_fold4(scratch, at), _fold4(scratch, at + 4))
-    return (
-        half if LANES == 8 else fold(half, fold(_fold4(scratch, at + 8), _fold4(scratch, at + 12)))
-    )
+    if LANES == 8:
+        return half
+    return fold(half, fold(_fold4(scratch, at + 8), _fold4(scratch, at + 12)))
 
 
 @kernel
 def exp(x: Any) -> Any:
     """To a relative 1e-6 or so; x is held within ±41."""
     power = _clip(x * 1.4426950408889634, splat(-60), splat(60))  # exp(x) = 2 ** power
-    shifted = power + 12583039.0  # 1.5 * 2**23 + 127: the sum rounds power to a whole number
-    z = (power - (shifted - 12583039.0)) * 0.6931471805599453  # |z| <= 0.35
+    shifted = power + _ROUNDER
+    z = (power - (shifted - _ROUNDER)) * 0.6931471805599453  # |z| <= 0.35
     series = 1 + z * (1 + z * (1 / 2 + z * (1 / 6 + z * (1 / 24 + z * (1 / 120 + z * (1 / 720))))))
     return series * _two_to(shifted)
 
@@ -317,7 +370,7 @@ def larger(left: Any, right: Any) -> Any:
 def log(x: Any) -> Any:
     """For x from 1e-37 to 1e37."""
     n = _exponent(x * 1.4142135623730951)
-    m = x * _two_to(12583039.0 - n)  # x = m × 2 ** n, with m from 0.71 to 1.42
+    m = x * _two_to(_ROUNDER - n)  # x = m × 2 ** n, with m from 0.71 to 1.42
     r = (m - 1) / (m + 1)
     s = r * r
     return 0.6931471805599453 * n + 2 * r * (1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s / 9))))
