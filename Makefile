@@ -2,14 +2,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PLATFORMS := x86_64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc
+# torch's wheels for macOS need version 14. uv reads none of pip's settings, so it is given the index.
+INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global.index-url 2> /dev/null))
+RESOLVE = MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile --quiet --no-config --system-certs \
+  --python $(BIN)/python --constraint constraints.txt --extra dev
 
-.PHONY: run test lint
+.PHONY: run test quick lint pins
 
 run: .venv/.run
 	$(BIN)/python src/train.py $(ARGS)
 
-test: lint
+test: lint pins
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+quick: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
+
+# Resolves the pins as each platform's users would. Only metadata is downloaded.
+pins: export UV_INDEX_URL ?= $(INDEX)
+pins: .venv/.dev
+	for platform in $(PLATFORMS); do \
+	  $(RESOLVE) --python-platform $$platform pyproject.toml > /dev/null || exit 1; \
+	done
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
