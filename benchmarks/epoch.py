@@ -66,7 +66,7 @@ def ours(*overrides: str) -> float:
 def source_sequences(log: Any, model: Any) -> Any:
     from deepirt.data.batches import Sequences
 
-    return Sequences.of(log, model.vocabulary)
+    return Sequences(log, model.vocabulary)
 
 
 def peer_model(config: dict[str, Any], tags: int, items: int) -> Any:

@@ -36,7 +36,7 @@ def measure(tracer: deepirt.Tracer, path: Path) -> None:
     assert part is not None
     logit, correct = tracer.logits(log, part), part.take(log.correct)
     found = scores.score(logit, correct) | {"calibration": scores.calibration_error(logit, correct)}
-    found["wrong way"] = consistency(tracer.committee, log, part)["wrong_way"][0]
+    found["wrong way"] = consistency(tracer.ensemble, log, part)["wrong_way"][0]
     converged = "NOT CONVERGED" not in tracer.metrics.get("caveat", "")
     files.write_json(
         path, found | {"seconds": tracer.metrics["fit_seconds"], "converged": converged}

@@ -2,6 +2,8 @@ defaults:
   - _self_
   - data: simulated
   - optimizer: adam
+  - scheduler: null
+  - callbacks: none
   - trainer: auto
   - model: deep_irt
   - logger: wandb
@@ -12,12 +14,13 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0             # weights, shuffling and dropout; data.seed makes the split
-patience: 10        # epochs without a lower validation loss before training stops
+patience: 10        # validations without a lower loss before training stops
 average: 0          # keep a moving average of the weights over about this many epochs
 refit: false        # then train afresh on all training students, for the best number of epochs
 refit_epochs: null  # skip validation, and train on all training students for this many
 score_test: true
 threads: null       # null uses every core, or in a parallel sweep, an equal share
+fast: true          # take fused or replayed steps where they prove equal to the model's code
 
 data:
   split: student      # or time
@@ -28,4 +31,5 @@ data:
   tag: auto           # what the model tells apart: item, skill or both
   usual_tag: null     # what auto means here, for a model that uses one kind
   batch_size: 32
-  window: 200         # training sequences are cut to this many steps; scoring never is
+  batch_answers: null # or batches of about so many answers, in place of batch_size windows
+  window: 200         # training sequences are cut to this many steps, unless null; scoring never is

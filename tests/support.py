@@ -36,6 +36,10 @@ def quick(log, model="deep_irt", run_dir=None, **overrides):
     return deepirt.fit(log, model, settings, run_dir)
 
 
+def weights(tracer):
+    return torch.cat([weight.flatten() for weight in tracer.ensemble.models[0].parameters()])
+
+
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr

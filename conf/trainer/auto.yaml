@@ -1,4 +1,5 @@
 # Lightning's own arguments. Add any other with a plus: +trainer.accumulate_grad_batches=2
+# auto is CUDA where Triton launches, and otherwise the CPU.
 accelerator: auto
 devices: 1
 max_epochs: 100

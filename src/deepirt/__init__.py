@@ -1,9 +1,9 @@
 """Knowledge tracing: predict a student's next answer, and explain it."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from deepirt.cli.process import library_settings
 from deepirt.errors import DeepIRTError
 
 if TYPE_CHECKING:
@@ -12,11 +12,6 @@ if TYPE_CHECKING:
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model, Prediction
     from deepirt.models.layers import TagEmbedding
-
-# GNU OpenMP's idle threads spin for milliseconds. On a busy machine they then hold the cores that
-# they are waiting for, and a step takes 30 times as long. It reads this when torch is imported.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 __all__ = [
     "Batch",
@@ -33,7 +28,7 @@ __all__ = [
     "read",
     "report",
 ]
-_HOMES = {
+_HOMES = {  # where those outside `api` are
     "Batch": "data.batches",
     "Model": "models.contract",
     "Prediction": "models.contract",
@@ -43,9 +38,13 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Each name is imported when it is first used, so `import deepirt` loads nothing heavy."""
     if name not in __all__:
         raise AttributeError(f"module 'deepirt' has no attribute {name!r}")
-    return getattr(import_module(f"deepirt.{_HOMES.get(name, 'api')}"), name)
+    with library_settings():
+        home = import_module(f"deepirt.{_HOMES.get(name, 'api')}")
+    globals()[name] = getattr(home, name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from deepirt.errors import DeepIRTError
+from deepirt.cli.process import library_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,9 +19,12 @@ if TYPE_CHECKING:
 
 
 def read(source: Answers, **options: Any) -> pd.DataFrame:
-    """A file or DataFrame as a log: student, item, skills and correct, one row per real answer.
+    """A log: student, item, skills and correct, with one row for each real answer.
 
-    Options are the `data.*` settings for files, such as `columns={"student": "pupil"}`.
+    Args:
+        source: A file, a folder or a DataFrame, in any format that docs/data.md lists.
+        options: The `data.*` settings for files, such as `columns={"student": "pupil"}`, and
+            `features`, the names of numeric columns of your own to keep.
     """
     from deepirt.data.readers import read_log
 
@@ -29,56 +32,76 @@ def read(source: Answers, **options: Any) -> pd.DataFrame:
 
 
 def dataset(name: str = "simulated", **settings: Any) -> pd.DataFrame:
-    """The log that `data=name` trains on; `settings` are its `data.*` keys."""
+    """The log that `data=name` trains on, as `read` gives it.
+
+    Args:
+        name: A public data set, which is downloaded once, or a simulator.
+        settings: Its `data.*` settings, such as `students=200`.
+    """
     from deepirt.cli import config
     from deepirt.data import source
+    from deepirt.data.settings import DataSettings
 
     overrides = {"data": name} | {f"data.{key}": value for key, value in settings.items()}
-    return source.load(config.compose(config.as_overrides(overrides))["data"]).frame()
+    data = config.compose(config.as_overrides(overrides))["data"]
+    return source.load(DataSettings.parse(data)).frame()
 
 
+@library_settings()
 def fit(
     log: Answers | None = None,
     model: str | type[Model] = "deep_irt",
     overrides: Mapping[str, Any] | None = None,
     run_dir: str | PathLike[str] | None = None,
 ) -> Tracer:
-    """Trains as `deepirt train` does; `overrides` are its settings, such as {"model.N": 5}.
+    """Trains and scores a model, as `deepirt train` does.
 
-    Without `log`, `overrides["data"]` names the data. Without `run_dir`, nothing is written.
+    Args:
+        log: A file or a DataFrame of answers. Without it, `overrides["data"]` names the data.
+        model: A model's name, or a subclass of `deepirt.Model`.
+        overrides: The command's settings, such as `{"model.N": 5, "scheduler": "cosine"}`.
+        run_dir: Where to keep the run, and to resume it from. Without it, nothing is written.
     """
     import pandas as pd
 
     from deepirt.cli import config
-    from deepirt.data import source
-    from deepirt.models.contract import class_name
     from deepirt.training import job
+    from deepirt.training.settings import Settings
 
     given = dict(overrides or {})
     run_dir = given.pop("hydra.run.dir", run_dir)
-    settings: dict[str, Any] = {"model": model if isinstance(model, str) else "custom"}
-    if log is not None:
-        settings |= {"data": "file", "data.path": log}
-    if not isinstance(model, str):
-        settings |= {"model._target_": class_name(model), "model.name": model.__name__}
-        given = {f"++{k}" if k.startswith("model.") else k: v for k, v in given.items()}
-    settings |= given
-    frames = {k: v for k, v in settings.items() if isinstance(v, pd.DataFrame)}
-    plain = config.compose(config.as_overrides(settings | dict.fromkeys(frames)))
-    if plain["logger"]["mode"] == "online" and run_dir is None:
-        raise DeepIRTError("Logging to W&B needs a directory for its files. Pass run_dir.")
-    answers = {key.removeprefix("data."): frame for key, frame in frames.items()}
-    loaded = source.load(plain["data"], **answers) if answers else None
-    return job.run(plain, None if run_dir is None else Path(run_dir).expanduser(), loaded)
+    first: dict[str, Any] = {} if log is None else {"data": "file", "data.path": log}
+    given = first | _with_model(model, given)
+    frames = {key: x for key, x in given.items() if isinstance(x, pd.DataFrame)}
+    settings = Settings.parse(config.compose(config.as_overrides(given | dict.fromkeys(frames))))
+    answers = job.load(settings, **{key.removeprefix("data."): x for key, x in frames.items()})
+    return job.run(settings, None if run_dir is None else Path(run_dir).expanduser(), answers)
 
 
+def _with_model(model: str | type[Model], overrides: dict[str, Any]) -> dict[str, Any]:
+    from deepirt.models.contract import class_name
+
+    if isinstance(model, str):
+        return {"model": model} | overrides
+    found = {"model": "custom", "model._target_": class_name(model), "model.name": model.__name__}
+    for key, value in overrides.items():  # a class has no YAML that lists its settings
+        found[f"++{key}" if key.startswith("model.") else key] = value
+    return found
+
+
+@library_settings()
 def load(run: str | PathLike[str]) -> Tracer:
-    """The model in a run directory, or one written by `Tracer.save`."""
+    """A trained model. It runs no code that the files name: import a class of your own first.
+
+    Args:
+        run: A run directory, or a folder that `Tracer.save` wrote.
+    """
     from deepirt.inference.tracer import Tracer
 
     return Tracer.load(run)
 
 
+@library_settings()
 def report(
     tracer: Tracer | str | PathLike[str],
     log: Answers | None = None,
@@ -86,9 +109,14 @@ def report(
     skills: Iterable[Any] | None = None,
     **options: Any,
 ) -> Report:
-    """What `deepirt explain` writes: `.tables`, `.figures` and `.save(folder)`.
+    """What `deepirt explain` writes, with `.tables`, `.figures` and `.save(folder)`.
 
-    `log` defaults to the run's own. `students` fill the picker; `skills` narrow the pairs plot.
+    Args:
+        tracer: A trained model, or its directory.
+        log: The answers to explain; by default, the run's own.
+        students: Those whom the page's picker offers; by default, a sample.
+        skills: Those whose items' difficulties are compared; by default, all.
+        options: As for `read`.
     """
     from deepirt.explain.report import Report
 
@@ -96,27 +124,37 @@ def report(
     return Report(loaded, loaded.read(log, **options), students, skills)
 
 
+@library_settings()
 def ensemble(
     runs: Sequence[Tracer | str | PathLike[str]], weights_from: Answers | None = None
 ) -> Tracer:
-    """Tracers, runs or sweeps as one tracer. Weights are equal, or fitted on unseen students."""
+    """Several models as one tracer, which averages their logits.
+
+    Args:
+        runs: Tracers, run directories or sweep directories.
+        weights_from: Answers of students whom no member has seen, to fit the members' weights
+            on. Without them, the weights are equal.
+    """
     from deepirt.experiments.ensemble import combine
 
     return combine(runs, weights_from)
 
 
+@library_settings()
 def check_model(model: str | type[Model] | Model | Tracer, **arguments: Any) -> None:
-    """Raises AssertionError unless a model keeps the contract.
+    """Raises an AssertionError that names the cause, unless a model keeps the contract.
 
-    Takes a model's name or class with its arguments, or a model or tracer that is already built.
+    Args:
+        model: A model's name or class, or a model or tracer that is already built.
+        arguments: The model's own, for a name or a class.
     """
     from deepirt.inference import checks
 
     if isinstance(model, str):
         from deepirt.cli import config
-        from deepirt.models.contract import find_class
-        from deepirt.training.job import model_arguments
+        from deepirt.training.settings import ModelSettings
 
-        settings = config.compose([f"model={model}"])["model"]
-        model, arguments = find_class(settings["_target_"]), model_arguments(settings) | arguments
+        named = ModelSettings.parse(config.compose([f"model={model}"])["model"])
+        model = named.cls
+        arguments = named.arguments | arguments
     checks.check(model, arguments)

@@ -6,6 +6,7 @@ import pytest
 
 from deepirt.cli import config
 from deepirt.data import cache, own_files, source
+from deepirt.data.settings import DataSettings
 from support import quick
 
 
@@ -17,7 +18,7 @@ def load(monkeypatch, answers):
     time = pd.date_range("2024-01-01", periods=len(answers), freq="min")
     answers.assign(time=time, problem="p", hints=2).to_csv("log.csv")
     settings, read, calls = (
-        config.compose(["data=file", "data.path=log.csv"])["data"],
+        DataSettings.parse(config.compose(["data=file", "data.path=log.csv"])["data"]),
         own_files.read_log,
         [],
     )

@@ -12,7 +12,7 @@ import deepirt
 from deepirt.data.readers import read_log
 
 
-def random_log(seed, most_skills=3):
+def example_log(seed, most_skills=3):
     """Few items, so that repeated attempts are common. An item always has the same skills."""
     rng = np.random.default_rng(seed)
     skills = [
@@ -218,7 +218,7 @@ WRITERS = {
 @pytest.mark.parametrize(("name", "write"), [(n, w) for n, found in WRITERS.items() for w in found])
 @pytest.mark.parametrize("seed", range(4))
 def test_round_trip(name, write, seed):
-    log = random_log(seed)
+    log = example_log(seed)
     found = read_log(write(log.copy()))
     report, read = found.reports[0], found.frame()
     assert report.format == name
@@ -230,7 +230,7 @@ def test_round_trip(name, write, seed):
 @pytest.mark.parametrize("first", ["length", "index,student", "id"])
 @pytest.mark.parametrize("end", ["\n", ",\r\n"])
 def test_three_lines(first, end):
-    log = random_log(0).assign(skills=lambda log: [()] * len(log))
+    log = example_log(0).assign(skills=lambda log: [()] * len(log))
     head = lambda n, name, own: {"length": str(len(own)), "id": name}.get(first, f"{n},{name}")  # noqa: E731
     path = Path(lines(log, head, "item", "correct"))
     path.write_bytes(path.read_bytes().replace(b"\n", end.encode()))
@@ -288,9 +288,9 @@ def test_q_matrix_and_item_table(text):
 
 
 def test_rows_without_items_merge_only_where_the_clock_tells_answers_apart():
-    log = random_log(0).drop(columns="item").rename(columns={"order": "time"})
+    log = example_log(0).drop(columns="item").rename(columns={"order": "time"})
     assert deepirt.read(by_skill(log))["skills"].tolist() == log["skills"].tolist()
-    daily = random_log(0, most_skills=1).drop(columns="item").rename(columns={"order": "time"})
+    daily = example_log(0, most_skills=1).drop(columns="item").rename(columns={"order": "time"})
     assert len(deepirt.read(by_skill(daily.assign(time=daily["time"] // 100)))) == len(daily)
 
 

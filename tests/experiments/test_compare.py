@@ -120,7 +120,7 @@ def test_the_folds_of_a_trial_combine_and_compare(cli):
     cli(*SMOKE, "-m", "model=best_lr", "data.fold=0,1,2,3,4", "hydra.sweep.dir=folds")
     cli(*SMOKE, "model=irt", "hydra.run.dir=irt")
     assert "ensemble of 5 best_lr, test AUC" in cli("ensemble", "folds", "-o", "five")
-    assert deepirt.load("five").committee.weights == pytest.approx([0.2] * 5)
+    assert deepirt.load("five").ensemble.weights == pytest.approx([0.2] * 5)
     cli("compare", "five", "irt", "-o", "out")
     assert len(pd.read_csv("out/differences.csv")) == 1
 
@@ -131,7 +131,7 @@ def test_weights_are_fitted_only_on_unseen_students():
     quick(old, "irt", "good")
     quick(old.assign(correct=1 - old["correct"]), "irt", "bad")
     tracer = deepirt.ensemble(["good", "bad"], weights_from=new)
-    assert tracer.committee.weights[0] > 0.9
+    assert tracer.ensemble.weights[0] > 0.9
     assert tracer.score(new)["loss"] < deepirt.ensemble(["good", "bad"]).score(new)["loss"]
     with pytest.raises(deepirt.DeepIRTError, match="trained on 140 of these students"):
         deepirt.ensemble(["good", "bad"], weights_from=log)

@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from deepirt.data.batches import Sequences
+from deepirt.data.examples import example_log
 from deepirt.data.splits import Part
 from deepirt.fast.fused import FusedMemory, FusedMonotone, layout
-from deepirt.inference.checks import random_log, random_model
+from deepirt.inference.checks import random_model
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkvmn import DKVMN
 from deepirt.models.monotone_irt import MonotoneIRT
@@ -41,9 +42,9 @@ def double(batch):
 def test_loss_and_every_gradient(cls, arguments, tag, work, monkeypatch):
     monkeypatch.setattr(launch, "WORK_PER_PART", work)
     model = random_model(cls, tag, **arguments)
-    log = random_log(model.vocabulary)
+    log = example_log(model.vocabulary)
     reference = copy.deepcopy(model).double()
-    data = Sequences.of(log, model.vocabulary)
+    data = Sequences(log, model.vocabulary)
     fused = fuse(model)
     expected = reference.loss(double(data.batch(Part.of(log))))
     expected.backward()
@@ -83,9 +84,9 @@ def test_a_checkpoints_layout_is_the_same_on_every_cpu(cls, arguments, monkeypat
 def test_batches_come_in_order_however_they_are_grouped(group, monkeypatch):
     monkeypatch.setattr(layout, "GROUP", group)
     model = random_model(DeepIRT, "both")
-    log = random_log(model.vocabulary)
+    log = example_log(model.vocabulary)
     fused = fuse(model)
-    data = Sequences.of(log, model.vocabulary)
+    data = Sequences(log, model.vocabulary)
     parts = [Part.of(log)[[s]] for s in (2, 0, 3, 1)]
     fused.load()
     losses = [fused.gradients(batch)[0] for batch in fused.batches(data, parts)]

@@ -53,8 +53,8 @@ def test_a_state_is_small_and_belongs_to_its_model(tracer, answers):
     ) == tracer.student().predict("q1")
     with pytest.raises(deepirt.DeepIRTError, match="another model"):
         quick(answers, seed=1).student(state=state)
-    with pytest.raises(deepirt.DeepIRTError, match="format 2"):
-        tracer.student(state=state[:16] + b"\2" + state[17:])
+    with pytest.raises(deepirt.DeepIRTError, match="format 3"):
+        tracer.student(state=state[:16] + b"\3" + state[17:])
     for damaged in state[:-3], state[:60] + bytes(9) + state[69:], b"", pickle.dumps(print):
         with pytest.raises(deepirt.DeepIRTError, match="not a whole student state"):
             tracer.student(state=damaged)
@@ -172,7 +172,7 @@ def test_a_damaged_run_gets_a_clear_error(damage, tracer):
         ),
         "not a model": (
             lambda: manifest.write_text(
-                text.replace("deepirt.models.deep_irt.DeepIRT", "builtins.print")
+                text.replace("deepirt.models.deep_irt.DeepIRT", "deepirt.models.layers.Dense")
             ),
             "not a subclass",
         ),

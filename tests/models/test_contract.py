@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,17 +8,17 @@ import torch
 import deepirt
 from deepirt.cli import config
 from deepirt.data.batches import Sequences
+from deepirt.data.examples import example_log
 from deepirt.data.log import Question
 from deepirt.data.splits import Part
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.inference.checks import random_log, random_model
-from deepirt.inference.committee import Committee
+from deepirt.inference.checks import random_model
+from deepirt.inference.ensemble import Ensemble
 from deepirt.models.akt import AKT
-from deepirt.models.contract import find_class
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkt import DKT
 from deepirt.models.layers import Dropout
-from deepirt.training.job import model_arguments
+from deepirt.training.settings import ModelSettings
 from support import MODELS, quick
 
 
@@ -48,6 +50,29 @@ class Forgets(DeepIRT):
         return super().forward(batch)
 
 
+class ReturnsNoState(DeepIRT):
+    def forward(self, batch, state=None):
+        return super().forward(batch, state)._replace(state=())
+
+
+class MasksOffByOne(deepirt.Model):
+    """Sums a gain for each answer up to and including the present one."""
+
+    def __init__(self, vocabulary):
+        super().__init__(vocabulary)
+        self.gain = torch.nn.Parameter(torch.zeros(1))
+
+    def forward(self, batch, state=None):
+        own = (self.gain * batch.correct).split(batch.offsets.diff().tolist())
+        return deepirt.Prediction(torch.cat([gains.cumsum(0) for gains in own]), ())
+
+
+class ReturnsAMatrix(DeepIRT):
+    def forward(self, batch, state=None):
+        found = super().forward(batch, state)
+        return found._replace(logit=found.logit[:, None])
+
+
 class HidesAWeight(DeepIRT):
     def __init__(self, vocabulary):
         super().__init__(vocabulary)
@@ -60,13 +85,31 @@ class HidesAWeight(DeepIRT):
         (Peeks, "its own answer"),
         (PeeksAhead, "a later answer"),
         (MixesStudents, "the rest of the batch"),
-        (Forgets, "step by step"),
+        (Forgets, "the state does not carry the history"),
+        (ReturnsNoState, "returns no state"),
+        (MasksOffByOne, "its own answer"),
+        (ReturnsAMatrix, r"its logit has the shape \[287, 1\]"),
         (HidesAWeight, "saving and loading"),
     ],
 )
-def test_a_faulty_model_is_caught(model, fault):
+def test_a_faulty_model_is_caught_and_does_not_train(model, fault, answers):
     with pytest.raises(AssertionError, match=fault):
         deepirt.check_model(model)
+    with pytest.raises(deepirt.DeepIRTError, match=fault):
+        quick(answers, model, "run")
+    assert not Path("run").exists()
+
+
+def test_a_leak_that_is_edited_into_one_of_our_models_does_not_train(answers, monkeypatch):
+    forward = DeepIRT.forward
+
+    def peeking(self, batch, state=None):
+        found = forward(self, batch, state)
+        return found._replace(logit=found.logit + batch.correct)
+
+    monkeypatch.setattr(DeepIRT, "forward", peeking)
+    with pytest.raises(deepirt.DeepIRTError, match="its own answer"):
+        quick(answers)
 
 
 TABLE_3 = {  # tags, then the parameters of DKT, DKVMN and Deep-IRT
@@ -83,13 +126,8 @@ def test_parameter_counts_are_the_papers(data):
     tags, *counts = TABLE_3[data]
     vocabulary = Vocabulary("item", dict.fromkeys(map(str, range(tags)), 1), {}, {})
     for name, count in zip(["dkt", "dkvmn", "deep_irt"], counts, strict=True):
-        settings = config.compose([f"experiment=table3/{data}_{name}"])["model"]
-        assert (
-            find_class(settings["_target_"])(
-                vocabulary, **model_arguments(settings)
-            ).count_parameters()
-            == count
-        )
+        model = ModelSettings.parse(config.compose([f"experiment=table3/{data}_{name}"])["model"])
+        assert model.cls(vocabulary, **model.arguments).count_parameters() == count
 
 
 @torch.no_grad()
@@ -115,15 +153,17 @@ def test_deep_irt_follows_the_papers_equations():
         )
         value_memory = value_memory * (1 - w.outer(e)) + w.outer(a)
     log = pd.DataFrame({"student": "s", "item": [f"q{q}" for q in asked], "correct": results})
-    found = deepirt.Tracer(Committee([model])).predict(log)
+    found = deepirt.Tracer(Ensemble([model])).predict(log)
     np.testing.assert_allclose(found[["p_correct", "ability", "difficulty"]], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("cls", [DKT, DeepIRT])
 def test_penalties_are_those_of_dkt_plus(cls):
-    model = random_model(cls, "item", d=8, reconstruction=0.7, waviness_l1=2.0, waviness_l2=30.0)
-    log = random_log(model.vocabulary)
-    data, part = Sequences.of(log, model.vocabulary), Part.of(log)[[0]]
+    model = random_model(
+        cls, "item", d=8, dropout=0, reconstruction=0.7, waviness_l1=2, waviness_l2=30
+    ).train()
+    log = example_log(model.vocabulary)
+    data, part = Sequences(log, model.vocabulary), Part.of(log)[[0]]
     batch, states = data.batch(part), [None]
     with torch.no_grad():
         for t in range(12):
@@ -172,9 +212,9 @@ def test_an_unseen_item_is_predicted_from_its_skills(model, tag):
 @torch.no_grad()
 def test_akt_asks_many_questions_as_the_general_way_does():
     vocabulary = Vocabulary("item", dict.fromkeys([f"q{n}" for n in range(70)], 1), {}, {})
-    model, log = AKT(vocabulary, window=20, blocks=2, d=8, heads=2).eval(), random_log(vocabulary)
-    state = model(Sequences.of(log, vocabulary).batch(Part.of(log))).state
-    questions = Committee([model]).bags([Question(item, ()) for item in vocabulary.items])[0][1]
+    model, log = AKT(vocabulary, window=20, blocks=2, d=8, heads=2).eval(), example_log(vocabulary)
+    state = model(Sequences(log, vocabulary).batch(Part.of(log))).state
+    questions = Ensemble([model]).bags([Question(item, ()) for item in vocabulary.items])[0].bags
     torch.testing.assert_close(
         model.ask(questions, state).logit, deepirt.Model.ask(model, questions, state).logit
     )

@@ -3,10 +3,11 @@ import pytest
 import torch
 
 import deepirt
+from deepirt.data.examples import example_log
 from deepirt.data.simulate import true_difficulties
 from deepirt.data.splits import Part
-from deepirt.inference.checks import random_log, random_model
-from deepirt.inference.committee import Committee
+from deepirt.inference.checks import random_model
+from deepirt.inference.ensemble import Ensemble
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.monotone_irt import MonotoneIRT
 from support import quick
@@ -14,11 +15,11 @@ from support import quick
 
 def moves(model, seed):
     """Each item's change of ability after each answer, positive where it follows the answer."""
-    committee, log = Committee([model]), random_log(model.vocabulary, seed)
-    bags, found = committee.bags(log.questions), []
-    before = committee.ask(bags, committee.fresh())
-    for step, _, states in committee.walk(committee.encode(log), Part.of(log)):
-        after = committee.ask(bags, states)
+    ensemble, log = Ensemble([model]), example_log(model.vocabulary, seed)
+    bags, found = ensemble.bags(log.questions), []
+    before = ensemble.ask(bags, ensemble.fresh())
+    for step, _, states in ensemble.walk(ensemble.encode(log), Part.of(log)):
+        after = ensemble.ask(bags, states)
         np.testing.assert_array_equal(after.difficulty[0], before.difficulty[0])
         found.append(
             (after.ability - before.ability[: len(step)]) * (2 * log.correct[step.scored, None] - 1)

@@ -7,7 +7,7 @@ import torch
 
 import deepirt
 from deepirt.models.deep_irt import DeepIRT
-from deepirt.training import adam
+from deepirt.ops.adam import optimizer
 from deepirt.training.lightning import exchange
 
 
@@ -29,7 +29,9 @@ CASES = {
 
 
 def main(ranks):
-    adam.LAZY_ROWS, sent, join = 100, [], exchange._join
+    optimizer.LAZY_ROWS = 100
+    sent = []
+    join = exchange._join
     exchange._join = lambda own, counts: sent.append(max(counts)) or join(own, counts)
     # Batches are full and students equally long, so the mean of the ranks' means is the mean.
     settings = {"data.students": 40, "data.answers": 12, "data.items": 400, "data.test_fraction": 0}
@@ -41,7 +43,7 @@ def main(ranks):
     for name, (model, own) in CASES.items():
         sent.clear()
         tracer = deepirt.fit(None, model, settings | own | {"trainer.accelerator": "cpu"})
-        (trained,) = tracer.committee.models
+        (trained,) = tracer.ensemble.models
         if model == "monotone_irt":  # masked weights do nothing, and one process sets them to 0
             trained.layer.weight.detach().mul_(trained.mask)
         found[name] = trained.state_dict(), max(sent, default=0)

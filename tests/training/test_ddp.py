@@ -16,6 +16,7 @@ from deepirt.cli import config
 from deepirt.data.batches import Sequences
 from deepirt.training import job
 from deepirt.training.lightning.datamodule import AnswersModule
+from deepirt.training.settings import Settings
 from deepirt.training.task import Task
 from support import TRAIN, run
 
@@ -65,12 +66,12 @@ def test_ranks_exchange_only_the_rows_they_use_and_train_as_one_process_does():
     assert first["single tags"][1] <= 4 * 12  # a rank's answers in a batch
 
 
-def test_ranks_share_each_batch_evenly():
-    settings = config.compose(["data=simulated_bkt", "data.window=70", "data.batch_size=8"])
+@pytest.mark.parametrize("size", [["data.batch_size=8"], ["data.batch_answers=400"]])
+def test_ranks_share_each_batch_evenly(size):
+    overrides = ["data=simulated_bkt", "data.window=70", *size]
+    settings = Settings.parse(config.compose(overrides))
     log, parts, model = job.check(settings)
-    task = Task(
-        log, Sequences.of(log, model.vocabulary), parts.train, None, 1, settings, print, None
-    )
+    task = Task(log, Sequences(log, model.vocabulary), parts.train, None, 1, settings)
     epochs = [AnswersModule(task, model, 3, False).epoch(0, rank) for rank in range(3)]
     sizes = np.array([[part.size for part in epoch] for epoch in epochs])
     assert np.ptp(sizes, axis=0).max() <= 70
@@ -97,4 +98,13 @@ def test_a_killed_worker_ends_the_run_and_leaves_the_checkpoint(items):
     assert process.returncode == 1
     assert "error: Another process of this run has stopped" in errors
     assert "Traceback" not in errors
-    assert torch.load("run/fit.ckpt")["record"]["history"]
+    assert torch.load("run/fit.ckpt")["history"]
+
+
+def test_a_wrong_network_interface_is_named(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "nosuch0")
+    command = [*TRAIN, *DDP, "experiment=smoke", "logger=csv"]
+    errors = subprocess.run(command, capture_output=True, text=True, timeout=300).stderr
+    assert "cannot communicate" in errors
+    assert "nosuch0" in errors
+    assert "Traceback" not in errors

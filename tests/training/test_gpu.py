@@ -10,9 +10,10 @@ import torch
 
 import deepirt
 from deepirt.data.batches import Sequences
+from deepirt.data.examples import example_log
 from deepirt.data.splits import Part
 from deepirt.fast import padding
-from deepirt.inference.checks import random_log, random_model
+from deepirt.inference.checks import random_model
 from deepirt.models.akt import AKT
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkt import DKT
@@ -20,8 +21,8 @@ from deepirt.models.dkt_irt import DKTIRT
 from deepirt.models.dkvmn import DKVMN
 from deepirt.models.layers import TagEmbedding
 from deepirt.models.monotone_irt import MonotoneIRT
-from deepirt.training import adam
-from deepirt.training.adam_gpu import GpuAdam
+from deepirt.ops.adam import optimizer as adam
+from deepirt.ops.adam.optimizer_gpu import GpuAdam
 from deepirt.training.lightning import module
 from support import GPU, quick
 
@@ -32,10 +33,10 @@ CASES += [(cls, {"dropout": 0}) for cls in (DeepIRT, DKVMN, DKT, DKTIRT, AKT)]
 NEURAL = ["deep_irt", "dkvmn", "monotone_irt", "dkt", "dkt_irt", "akt"]
 
 
-def padded(arrays, more, device="cpu"):
-    frame = padding.Frame(padding.needs(arrays) + more)
+def padded(batch, more, device="cpu"):
+    frame = padding.Frame(padding.needs(batch) + more, batch)
     block = torch.full((frame.size,), 255, dtype=torch.uint8)  # NaN wherever `fill` misses
-    padding.fill(arrays, frame.arrays(block))
+    frame.fill(batch, frame.batch(block))
     return frame.batch(block.to(device))
 
 
@@ -45,13 +46,13 @@ def padded(arrays, more, device="cpu"):
 def test_padding_changes_neither_loss_nor_gradient(cls, arguments, tag, more, monkeypatch):
     model = random_model(cls, tag, **arguments).train()
     other = copy.deepcopy(model).to(device := "cuda" if GPU else "cpu")
-    log = random_log(model.vocabulary)
-    data = Sequences.of(log, model.vocabulary)
+    log = example_log(model.vocabulary)
+    data = Sequences(log, model.vocabulary)
     monkeypatch.setattr(
         torch, "randint", lambda _, size, device: 7 * torch.arange(*size).to(device)
     )
     expected = model.loss(data.batch(Part.of(log)))
-    found = other.loss(padded(data.arrays(Part.of(log)), more, device))
+    found = other.loss(padded(data.batch(Part.of(log)), more, device))
     expected.backward(), found.backward()
     assert model.replayable()
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
@@ -69,21 +70,10 @@ def test_a_step_never_reads_a_value_on_the_host(cls, arguments, monkeypatch):
         monkeypatch.setattr(f"deepirt.ops.{op}.triton.forward_kernel", kernel)
         monkeypatch.setattr(f"deepirt.ops.{op}.triton.backward_kernel", kernel)
     model = random_model(cls, "both", **arguments).train().to("meta")
-    log = random_log(model.vocabulary)
-    arrays = Sequences.of(log, model.vocabulary).arrays(Part.of(log))
-    model.loss(padded(arrays, 3, "meta")).backward()
+    log = example_log(model.vocabulary)
+    batch = Sequences(log, model.vocabulary).batch(Part.of(log))
+    model.loss(padded(batch, 3, "meta")).backward()
     assert kernel.__getitem__.call_count == (6 if cls is AKT else 2)
-
-
-def test_a_model_with_a_loss_of_its_own_is_not_padded():
-    for cls in DeepIRT, MonotoneIRT, AKT:
-        own = type("Own", (cls,), {"loss": lambda self, batch: self(batch).logit.mean()})
-        assert not random_model(own, "item").replayable()
-
-
-def test_being_replayable_does_not_fuse_a_models_own_loss():
-    own = {"loss": lambda self, batch: batch.mean(self(batch).logit), "replayable": lambda _: True}
-    assert random_model(type("Own", (DeepIRT,), own), "item").fused() is None
 
 
 @pytest.mark.parametrize("max_norm", [math.inf, 0.5])
@@ -122,17 +112,27 @@ def test_a_sparse_table_gathers_the_gradients_of_all_its_uses(whole):
     torch.testing.assert_close(found[1].to_dense(), found[0])
 
 
-def test_the_optimizer_goes_on_from_the_state_of_torchs_own():
-    ours, theirs = (torch.nn.Parameter(torch.arange(5.0)) for _ in range(2))
-    reference, optimizer = torch.optim.AdamW([theirs], 0.1, fused=True), GpuAdam([ours])
-    for step in range(4):
-        if step == 2:
-            optimizer.load_state_dict(copy.deepcopy(reference.state_dict()))
-            ours.data.copy_(theirs)
-        for weight, stepper in [(theirs, reference), (ours, optimizer)][: 1 + (step >= 2)]:
+@pytest.mark.parametrize("first", [adam.Adam, GpuAdam, torch.optim.AdamW])
+@pytest.mark.parametrize("second", [adam.Adam, GpuAdam, torch.optim.AdamW])
+def test_each_devices_optimizer_goes_on_from_anothers_state(first, second):
+    options = {"lr": 0.1, "betas": (0.9, 0.99), "eps": 1e-8, "weight_decay": 0.1}
+    if first is torch.optim.AdamW:
+        options["fused"] = True
+
+    def descend(weight, optimizer):
+        for _ in range(2):
             weight.grad = weight.detach().cos()
-            stepper.step()
-    torch.testing.assert_close(ours, theirs)
+            optimizer.step()
+
+    unbroken = torch.nn.Parameter(torch.arange(5.0))
+    before = first([unbroken], **options)
+    descend(unbroken, before)
+    moved = torch.nn.Parameter(unbroken.detach().clone())
+    after = second([moved], **options)
+    after.load_state_dict(copy.deepcopy(before.state_dict()))
+    descend(unbroken, before)
+    descend(moved, after)
+    torch.testing.assert_close(moved, unbroken)
 
 
 @needs_gpu
@@ -141,13 +141,12 @@ def test_the_optimizer_goes_on_from_the_state_of_torchs_own():
 def test_replayed_steps_equal_lightnings_and_the_cpus(model, lazy, monkeypatch):
     """Students differ in length, so that batches outgrow the recording."""
     monkeypatch.setattr(adam, "LAZY_ROWS", 5 if lazy else 10_000)
-    monkeypatch.setattr(module, "Replay", replays := MagicMock(wraps=module.Replay))
     log = deepirt.dataset(students=90, items=300, skills=6, answers=60)
     log = log[log.groupby("student").cumcount() <= log["student"].factorize()[0] % 60]
     same = {"data.batch_size": 4} | ({} if model == "monotone_irt" else {"model.dropout": 0})
-    trainers = {"trainer": "gpu"}, {"trainer": "gpu", "+trainer.max_steps": -1}, {"trainer": "cpu"}
+    trainers = {"trainer": "gpu"}, {"trainer": "gpu", "fast": False}, {"trainer": "cpu"}
     replayed, *others = (quick(log, model, **same, **trainer).metrics for trainer in trainers)
-    assert replays.call_count == 1
+    assert replayed["path"] == "cuda-graph"
     for metrics in others:
         assert replayed["test"]["loss"] == pytest.approx(metrics["test"]["loss"], abs=5e-4)
 

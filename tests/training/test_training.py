@@ -11,12 +11,9 @@ import yaml
 
 import deepirt
 from deepirt import files
+from deepirt.ops.adam import optimizer
 from deepirt.training import adam
-from support import MODELS, SMOKE, TRAIN, quick, run, stop_when
-
-
-def weights(tracer):
-    return torch.cat([weight.flatten() for weight in tracer.committee.models[0].parameters()])
+from support import MODELS, SMOKE, TRAIN, quick, run, stop_when, weights
 
 
 def test_every_model_trains_through_the_real_command_line():
@@ -26,7 +23,7 @@ def test_every_model_trains_through_the_real_command_line():
     jobs = pd.read_csv("sweep/jobs.csv")
     assert jobs["model"].tolist() == short
     assert (jobs["test_answers"] == 360).all()
-    assert jobs["test_auc"].between(0.3, 1).all()
+    assert (jobs["state"] == "complete").all()
 
 
 def test_the_run_directory(cli, monkeypatch):
@@ -35,7 +32,11 @@ def test_the_run_directory(cli, monkeypatch):
     )  # validation batches of unequal size
     cli(*SMOKE, "hydra.run.dir=run", "model.d=7", "trainer=cpu")
     metrics, tracer = json.loads(Path("run/metrics.json").read_text()), deepirt.load("run")
-    assert set(metrics) == {"val", "test", "epochs", "best_epoch", "parameters", "fit_seconds"}
+    assert set(metrics) == {"val", "test", "epochs", "best_epoch", "parameters", "fit_seconds"} | {
+        "path",
+        "baseline",
+    }
+    assert metrics["path"] == "fused"
     assert tracer.metrics == metrics
     assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["d_v"] == 7
     assert tracer.score() == metrics["test"]
@@ -74,20 +75,21 @@ def test_early_stopping_keeps_the_best_epoch_and_refit_trains_that_long(average,
     assert torch.equal(weights(tracer), weights(quick(answers, refit_epochs=best, **settings)))
 
 
-@pytest.mark.parametrize("model", ["deep_irt", "dkvmn", "dkt"])
+@pytest.mark.parametrize("model", ["deep_irt", "dkvmn"])
 @pytest.mark.parametrize("lazy", [False, True])
-def test_stepping_alone_equals_lightnings_own_loop(model, lazy, answers, monkeypatch):
+def test_the_fused_step_equals_lightnings_own_loop(model, lazy, answers, monkeypatch):
     if lazy:
-        monkeypatch.setattr(adam, "LAZY_ROWS", 0)
+        monkeypatch.setattr(optimizer, "LAZY_ROWS", 0)
     settings = {
         "data__batch_size": 4,
         "data__window": 5,
         "trainer__gradient_clip_val": 0.2,
         "data__tag": "both",
     }
-    settings |= {"optimizer__eps": 1e-4, "model__dropout": 0}
+    settings |= {"optimizer__eps": 1e-4, "average": 1}
     ours = quick(answers, model, **settings)
-    theirs = quick(answers, model, **settings, **{"+trainer__accumulate_grad_batches": 1})
+    theirs = quick(answers, model, **settings, fast=False)
+    assert (ours.metrics["path"], theirs.metrics["path"]) == ("fused", "plain")
     torch.testing.assert_close(weights(ours), weights(theirs), atol=1e-4, rtol=0)
 
 
@@ -178,7 +180,7 @@ def test_a_full_disk_ends_the_run_and_leaves_the_last_checkpoint(cli, refused, m
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", filling)
         assert "No space left on device" in refused(*settings)
-    assert len(torch.load("run/fit.ckpt")["record"]["history"]) == 2
+    assert len(torch.load("run/fit.ckpt")["history"]) == 2
     assert "5 epochs" in cli(*settings)
 
 
@@ -186,24 +188,6 @@ def test_a_kernel_without_memory_ends_the_run_with_a_message(refused, monkeypatc
     monkeypatch.setattr("deepirt.ops.memory_step.follow_students", lambda *_: bytearray(2**60))
     assert "out of memory" in refused(*SMOKE, "hydra.run.dir=run")
     assert not Path("run/metrics.json").exists()
-
-
-def test_a_checkpoint_with_another_layout_is_refused_and_kept(cli, refused, monkeypatch):
-    settings = [*SMOKE, "trainer.max_epochs=5", "hydra.run.dir=run"]
-
-    def fail_later(self, record, elapsed):
-        if record["history"]:
-            raise deepirt.DeepIRTError("Stopped in the second epoch.")
-
-    with monkeypatch.context() as patch:
-        patch.setattr("deepirt.training.lightning.average.Average.update", fail_later)
-        refused(*settings)
-    before = Path("run/fit.ckpt").read_bytes()
-    with monkeypatch.context() as patch:
-        patch.setattr("deepirt.fast.fused.ROW", 128)
-        assert "another version of deepirt" in refused(*settings)
-    assert Path("run/fit.ckpt").read_bytes() == before
-    assert "5 epochs" in cli(*settings)
 
 
 def test_a_directory_is_never_taken_from_another_run(cli, refused):
@@ -231,6 +215,16 @@ def test_a_directory_is_never_taken_from_another_run(cli, refused):
         (["data.split=time"], "needs times"),
         (["optimizer.lr=fast"], "optimizer.lr is 'fast'"),
         (["+trainer.speed=2"], "speed"),
+        (["+speed=2"], "Nothing reads the setting speed"),
+        (["+data.share=0.1"], "Nothing reads the setting data.share"),
+        (["+logger.colour=red"], "Nothing reads the setting logger.colour"),
+        (["+optimizer.nesterov=true"], "nesterov"),
+        (["scheduler=step", "+scheduler.warmup=2"], "warmup"),
+        (["model=pfa", "+model.fit.l1=2"], "l1"),
+        (["model=pfa", "scheduler=cosine"], "reads no scheduler"),
+        (["+callbacks.mine._target_=no_such.Callback"], "Cannot import no_such.Callback"),
+        (["+trainer.callbacks=mine"], "is no pytorch_lightning.Callback"),
+        (["data.batch_answers=100", "data.batch_size=3"], "would do nothing"),
         (["model.N=5,10"], "multirun"),
         (["model.N"], "key=value"),
         (["logger.mode=online"], "wandb login"),

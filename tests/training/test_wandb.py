@@ -2,11 +2,16 @@
 
 import json
 import struct
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from wandb.proto.wandb_internal_pb2 import Record
+
+import deepirt
+from deepirt.training import weights_and_biases
+from support import run
 
 
 def records(folder):
@@ -36,7 +41,7 @@ def test_each_epoch_is_logged_and_no_student_is(cli, answers):
     cli("train", "data=file", "data.path=log.csv", "trainer.max_epochs=3", "hydra.run.dir=run")
     found, history = records("run"), pd.read_csv("run/history.csv")
     logged = pd.DataFrame([values(row.item) for row in of_kind(found, "history")])
-    for name in "epoch", "train_loss", "val_loss", "val_auc":
+    for name in "epoch", "train_loss", "val_loss", "val_auc", "lr":
         assert logged[name].tolist() == pytest.approx(history[name].tolist())
     assert [end.exit_code for end in of_kind(found, "exit")] == [0]
     shared = [
@@ -82,3 +87,29 @@ def test_a_sweep_logs_one_closed_run_a_job_and_compare_builds_its_report(cli, re
     assert Path("out/scores.md").read_text() in [block.get("content") for block in blocks]
     cli("compare", "s", "-o", "out")
     assert not Path("out/wandb-report.json").exists()
+
+
+def test_nothing_about_the_machine_is_logged_and_a_long_group_is_capped(answers, tmp_path):
+    answers.to_csv("log.csv")
+    Path("secret_script.py").write_text(
+        "import deepirt, pathlib, socket\n"
+        "socket.gethostname = lambda: 'secret-host'\n"
+        "path = pathlib.Path('log.csv').absolute()\n"
+        "deepirt.fit(path, 'pfa', {'logger.group': 'g' * 200}, 'run')\n"
+    )
+    run(sys.executable, tmp_path / "secret_script.py")
+    (logged,) = Path("run").glob("wandb/offline-run-*/*.wandb")
+    for secret in "secret-host", "secret_script", str(tmp_path):
+        assert secret.encode() not in logged.read_bytes()
+    assert len(of_kind(records("run"), "run")[0].run_group) == 128
+
+
+def test_the_key_that_wandb_login_stores_is_found(monkeypatch, tmp_path):
+    import wandb
+    from wandb.sdk.lib.wbauth import write_netrc_auth
+
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with pytest.raises(deepirt.DeepIRTError, match="wandb login"):
+        weights_and_biases.require_key()
+    write_netrc_auth(host=wandb.Settings().base_url, api_key="k" * 40)  # as `wandb login` does
+    weights_and_biases.require_key()

@@ -1,13 +1,41 @@
 """What each command does, apart from `train`. A docstring is its command's help."""
 
+from __future__ import annotations
+
+import importlib
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from deepirt import api
+from deepirt import api, outputs
 from deepirt.errors import DeepIRTError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from deepirt.data.log import Log
+    from deepirt.inference.tracer import Tracer
+
+
+class Opened(NamedTuple):
+    tracer: Tracer
+    log: Log
+
+
+def import_module(name: str) -> None:
+    """For `--import`. The working directory is searched too, last and only for now."""
+    sys.path.append(str(Path.cwd()))
+    try:
+        importlib.import_module(name)
+    except (ImportError, ValueError, TypeError) as error:
+        raise DeepIRTError(
+            f"Cannot import {name} ({error}). Install its package, or add its folder to PYTHONPATH."
+        ) from error
+    finally:
+        sys.path.remove(str(Path.cwd()))
 
 
 def _options(args: Namespace) -> dict[str, Any]:
@@ -17,14 +45,17 @@ def _options(args: Namespace) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for setting in args.settings:
         key, _, text = setting.removeprefix("data.").partition("=")
-        text = text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+        if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+            text = text[1:-1]
         if key.startswith("columns."):
             column = False if text.lower() == "false" else text
             options.setdefault("columns", {})[key.removeprefix("columns.")] = column
-        elif key == "right":
+        elif key in ("right", "features", "item_vectors"):
             options[key] = [value.strip(" '\"") for value in text.strip("[]").split(",")]
+        elif key in ("pass_mark", "day_first"):
+            options[key] = yaml.safe_load(text)
         else:
-            options[key] = yaml.safe_load(text) if key in ("pass_mark", "day_first") else text
+            options[key] = text
     return options
 
 
@@ -34,27 +65,35 @@ def _in_catalog(name: str | None) -> bool:
     return name in CATALOG and not Path(name).exists()
 
 
-def _run_and_log(args: Namespace) -> tuple[Any, Any]:
+def _refuse_settings_without_a_file(args: Namespace) -> None:
+    if args.settings and (not args.file or _in_catalog(args.file)):
+        raise DeepIRTError(f"{args.settings[0]} says how to read a file. Name one as FILE.")
+
+
+def _open(args: Namespace) -> Opened:
     from deepirt.data import catalog, summary
 
-    output = getattr(args, "output", None)
-    if (
-        output
-        and args.file
-        and output.exists()
-        and Path(args.file).exists()
-        and output.samefile(args.file)
-    ):
-        raise DeepIRTError(f"{output} is the log itself. Choose another name for the output.")
+    _refuse_settings_without_a_file(args)
     tracer = api.load(args.run)
-    log = (
-        catalog.load(args.file)
-        if _in_catalog(args.file)
-        else tracer.read(args.file, **_options(args))
-    )
-    notes = summary.brief(log), tracer.unseen(log), tracer.metrics.get("caveat")
-    print(*filter(None, notes), sep="\n", file=sys.stderr)
-    return tracer, log
+    if _in_catalog(args.file):
+        log = catalog.load(args.file)
+    else:
+        log = tracer.read(args.file, **_options(args))
+    for note in summary.brief(log), tracer.unseen(log), tracer.metrics.get("caveat"):
+        if note:
+            print(note, file=sys.stderr)
+    return Opened(tracer, log)
+
+
+def _write_table(frames: Iterable[pd.DataFrame], args: Namespace, tracer: Tracer) -> None:
+    from deepirt.explain.tables import check_table_name, write_table
+
+    check_table_name(args.output)
+    named = [args.file, *_options(args).values()]
+    inputs = [Path(name) for name in named if isinstance(name, str)]
+    with outputs.table(args.output, [*inputs, *tracer.files.values()]) as staged:
+        write_table(frames, staged)
+    print(f"Wrote {args.output}")
 
 
 def inspect(args: Namespace) -> None:
@@ -62,9 +101,11 @@ def inspect(args: Namespace) -> None:
     from deepirt.data import catalog, summary
     from deepirt.data.readers import read_log
 
-    log = (
-        catalog.load(args.file) if _in_catalog(args.file) else read_log(args.file, **_options(args))
-    )
+    _refuse_settings_without_a_file(args)
+    if _in_catalog(args.file):
+        log = catalog.load(args.file)
+    else:
+        log = read_log(args.file, **_options(args))
     print(summary.describe(log))
 
 
@@ -75,18 +116,16 @@ def evaluate(args: Namespace) -> None:
     """
     from deepirt.inference.scores import in_words
 
-    tracer, log = _run_and_log(args)
+    tracer, log = _open(args)
     found = tracer.score(log if args.file else None)
     print(json.dumps(found) if args.json else in_words(found))
 
 
 def predict(args: Namespace) -> None:
     """Write each answer's prediction, as CSV or Parquet."""
-    from deepirt.explain.tables import write_table
-
-    tracer, log = _run_and_log(args)
-    write_table((part.assign(row=part.index + 1) for part in tracer.predictions(log)), args.output)
-    print(f"Wrote {args.output}")
+    tracer, log = _open(args)
+    frames = (frame.assign(row=frame.index + 1) for frame in tracer.predictions(log))
+    _write_table(frames, args, tracer)
 
 
 def knowledge(args: Namespace) -> None:
@@ -94,12 +133,10 @@ def knowledge(args: Namespace) -> None:
 
     FILE defaults to the run's own log.
     """
-    from deepirt.explain.tables import write_table
     from deepirt.inference.knowledge import tables
 
-    tracer, log = _run_and_log(args)
-    write_table(tables(tracer.committee, log.only(args.students), args.every_step), args.output)
-    print(f"Wrote {args.output}")
+    tracer, log = _open(args)
+    _write_table(tables(tracer.ensemble, log.only(args.students), args.every_step), args, tracer)
 
 
 def explain(args: Namespace) -> None:
@@ -107,7 +144,8 @@ def explain(args: Namespace) -> None:
 
     FILE defaults to the run's own log.
     """
-    report = api.report(*_run_and_log(args), args.students, args.skills)
+    tracer, log = _open(args)
+    report = api.report(tracer, log, args.students, args.skills)
     print(f"Wrote {report.save(args.output, args.figures)}")
 
 
@@ -140,18 +178,21 @@ def study(args: Namespace) -> None:
     """
     from deepirt.cli import config
     from deepirt.experiments.bkt_study import run as bkt_study
+    from deepirt.training.settings import Settings
 
-    typed = list(map(config.as_typed, args.settings))
-    if not args.file and not any(setting.startswith("data=") for setting in typed):
+    typed = [config.as_typed(setting) for setting in args.settings]
+    first = ["logger=csv", "refit_epochs=1"]
+    if _in_catalog(args.file):
+        first += config.as_overrides({"data": args.file})
+    elif args.file:
+        first += config.as_overrides({"data": "file", "data.path": args.file})
+    elif not any(setting.startswith("data=") for setting in typed):
         raise DeepIRTError("Name a log, or a data set such as assist2009.")
-    named = (
-        {"data": args.file} if _in_catalog(args.file) else {"data": "file", "data.path": args.file}
-    )
-    first = ["logger=csv", "refit_epochs=1", *(config.as_overrides(named) if args.file else [])]
-    configs = {}
+    jobs = {}
     for name in bkt_study.MODELS:
-        sampled = name not in ("bkt", "ibkt")
-        own = [setting for setting in typed if sampled or not setting.startswith("model.fit.")]
-        configs[name] = config.compose([*first, f"model={name}", *own])
-    verdict = bkt_study.run(configs, args.output, lambda line: print(line, flush=True))
-    print(verdict, f"Wrote {args.output / 'report.html'}", sep="\n")
+        is_sampled = name not in ("bkt", "ibkt")
+        own = [setting for setting in typed if is_sampled or not setting.startswith("model.fit.")]
+        jobs[name] = Settings.parse(config.compose([*first, f"model={name}", *own]))
+    verdict = bkt_study.run(jobs, args.output, lambda line: print(line, flush=True))
+    print(verdict)
+    print(f"Wrote {args.output / 'report.html'}")

@@ -32,7 +32,8 @@ def unmasked() -> Iterator[None]:
 @contextmanager
 def heeded() -> Iterator[None]:
     """Surrounds a whole command."""
-    handler, report = signal.getsignal(signal.SIGINT), sys.unraisablehook
+    handler = signal.getsignal(signal.SIGINT)
+    report = sys.unraisablehook
 
     def dropped(error: Any) -> None:
         if error.exc_type is KeyboardInterrupt:

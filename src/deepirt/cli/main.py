@@ -5,10 +5,11 @@ import gc
 import io
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from deepirt.cli import commands, interrupts
+from deepirt.cli import commands, interrupts, process
 from deepirt.errors import DeepIRTError
 
 _SETTING = re.compile(r"\+*((data|model|logger|trainer)(\.[\w.]+)?|seed|threads)=")
@@ -19,43 +20,84 @@ def _parser() -> argparse.ArgumentParser:
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     choices.add_parser("train", help="train a model, or with -m, a sweep")
 
-    def command(function: Any, *positionals: str, output: str = "") -> argparse.ArgumentParser:
-        summary = function.__doc__.splitlines()[0].rstrip(".").replace("%", "%%")
-        sub = choices.add_parser(
-            function.__name__, help=summary[0].lower() + summary[1:], description=function.__doc__
-        )
-        sub.set_defaults(function=function)
-        for name in positionals:
-            count = "?" if name.startswith("[") else "+" if name.endswith("...") else None
-            name = name.strip("[].")
-            sub.add_argument(name.lower(), metavar=name, nargs=count)
-            if name == "FILE":
-                sub.epilog = "Settings such as data.columns.student=NAME say how to read FILE."
-        if output:
-            sub.add_argument("-o", "--output", type=Path, required=True, metavar=output)
-        return sub
+    command = _add_command(choices, commands.inspect)
+    _add_file(command)
 
-    command(commands.inspect, "FILE")
-    sub = command(commands.evaluate, "RUN", "[FILE]")
-    sub.add_argument("--json", action="store_true", help="print the metrics as JSON")
-    command(commands.predict, "RUN", "FILE", output="OUT")
-    sub = command(commands.knowledge, "RUN", "[FILE]", output="OUT")
-    sub.add_argument("--students", nargs="+", metavar="ID")
-    sub.add_argument(
+    command = _add_command(choices, commands.evaluate)
+    _add_run(command)
+    _add_file(command, optional=True)
+    command.add_argument("--json", action="store_true", help="print the metrics as JSON")
+
+    command = _add_command(choices, commands.predict, output="OUT")
+    _add_run(command)
+    _add_file(command)
+
+    command = _add_command(choices, commands.knowledge, output="OUT")
+    _add_run(command)
+    _add_file(command, optional=True)
+    command.add_argument("--students", nargs="+", metavar="ID")
+    command.add_argument(
         "--every-step", action="store_true", help="after each answer, not the last alone"
     )
-    sub = command(commands.explain, "RUN", "[FILE]", output="DIR")
-    sub.add_argument("--students", nargs="+", metavar="ID", help="whom the picker offers")
-    sub.add_argument("--skills", nargs="+", metavar="SKILL", help="whose difficulties are compared")
-    sub.add_argument("--figures", nargs="+", default=(), choices=["png", "svg", "pdf"])
-    sub = command(commands.compare, "SWEEP_OR_RUN...", output="DIR")
-    sub.add_argument("--wandb", action="store_true", help="also publish a W&B report")
-    sub = command(commands.ensemble, "SWEEP_OR_RUN...", output="DIR")
-    sub.add_argument(
+
+    command = _add_command(choices, commands.explain, output="DIR")
+    _add_run(command)
+    _add_file(command, optional=True)
+    command.add_argument("--students", nargs="+", metavar="ID", help="whom the picker offers")
+    command.add_argument(
+        "--skills", nargs="+", metavar="SKILL", help="whose difficulties are compared"
+    )
+    command.add_argument("--figures", nargs="+", default=(), choices=["png", "svg", "pdf"])
+
+    command = _add_command(choices, commands.compare, output="DIR")
+    command.add_argument("sweep_or_run", metavar="SWEEP_OR_RUN", nargs="+")
+    command.add_argument("--wandb", action="store_true", help="also publish a W&B report")
+
+    command = _add_command(choices, commands.ensemble, output="DIR")
+    command.add_argument("sweep_or_run", metavar="SWEEP_OR_RUN", nargs="+")
+    command.add_argument(
         "--weights-from", metavar="FILE", help="answers of students no member has seen"
     )
-    command(commands.study, "[FILE]", output="DIR")
+    _add_imports(command)
+
+    command = _add_command(choices, commands.study, output="DIR")
+    _add_file(command, optional=True)
     return parser
+
+
+def _add_command(
+    choices: Any, function: Callable[[argparse.Namespace], None], output: str = ""
+) -> argparse.ArgumentParser:
+    """The function's name is the command's, and its docstring is the help."""
+    description = function.__doc__ or ""
+    summary = description.splitlines()[0].rstrip(".").replace("%", "%%")
+    command = choices.add_parser(
+        function.__name__, help=summary[0].lower() + summary[1:], description=description
+    )
+    command.set_defaults(function=function, imports=[])
+    if output:
+        command.add_argument("-o", "--output", type=Path, required=True, metavar=output)
+    return command
+
+
+def _add_run(command: argparse.ArgumentParser) -> None:
+    command.add_argument("run", metavar="RUN")
+    _add_imports(command)
+
+
+def _add_imports(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        metavar="MODULE",
+        help="a module that you trust, which defines the run's model",
+    )
+
+
+def _add_file(command: argparse.ArgumentParser, optional: bool = False) -> None:
+    command.add_argument("file", metavar="FILE", nargs="?" if optional else None)
+    command.epilog = "Settings such as data.columns.student=NAME say how to read FILE."
 
 
 def _dispatch(arguments: list[str]) -> None:
@@ -63,17 +105,22 @@ def _dispatch(arguments: list[str]) -> None:
         from deepirt.cli.train import train
 
         train(arguments[1:])
-    else:
-        args = _parser().parse_args([a for a in arguments if not _SETTING.match(a)] or ["--help"])
-        args.settings = list(filter(_SETTING.match, arguments))
-        args.function(args)
+        return
+    others = [argument for argument in arguments if not _SETTING.match(argument)]
+    args = _parser().parse_args(others or ["--help"])
+    args.settings = [argument for argument in arguments if _SETTING.match(argument)]
+    if args.settings and "file" not in args:
+        raise DeepIRTError(f"This command takes no setting such as {args.settings[0]}.")
+    for module in args.imports:
+        commands.import_module(module)
+    args.function(args)
 
 
 def run(arguments: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may not have an id's letters
     try:
-        with interrupts.heeded():
+        with interrupts.heeded(), process.library_settings(), process.notes_shown():
             _dispatch(arguments)
     except DeepIRTError as error:
         sys.exit(f"error: {error}")

@@ -18,27 +18,32 @@ from deepirt.errors import DeepIRTError, check_count
 from deepirt.experiments.sweep import run as sweep
 from deepirt.experiments.sweep.jobs import Job, Runner
 from deepirt.experiments.sweep.plan import Overrides, Range, bare, make_plans, role
-from deepirt.training.job import spans_processes
+from deepirt.training.settings import spans_processes
+from deepirt.training.weights_and_biases import capped
 
 CLUSTER_WIDTH = 8  # trials proposed at once, where a scheduler decides how many jobs run
 
 
 class Multirun:
     def __init__(self, context: Any, task: Any, master: Any) -> None:
-        self.context, self.master = context, master
+        self.context = context
+        self.master = master
         self.launcher = Plugins.instance().instantiate_launcher(
             hydra_context=context, task_function=task, config=master
         )
-        self.folder, self.launched = Path(master.hydra.sweep.dir), 0
+        self.folder = Path(master.hydra.sweep.dir)
+        self.launched = 0
         self.fixed: list[str] = []
         self._composed: dict[str, Any] = {}
-        # Jobs that share this machine's cores at one time, or 0 on a cluster.
-        kind, self.sharing = master.hydra.launcher._target_, 1
+        kind = master.hydra.launcher._target_
+        self.starts_all = kind.endswith("LocalLauncher")  # it has no limit of its own
+        self.sharing = 1  # jobs that share this machine's cores at one time, or 0 on a cluster
         if kind.endswith("JoblibLauncher"):
             self.sharing = effective_n_jobs(master.hydra.launcher.n_jobs)
-        elif kind.endswith(("LocalLauncher", "SlurmLauncher")):
-            self.sharing = cpu_count() if kind.endswith("LocalLauncher") else 0
-        self.starts_all = kind.endswith("LocalLauncher")  # it has no limit of its own
+        elif self.starts_all:
+            self.sharing = cpu_count()
+        elif kind.endswith("SlurmLauncher"):
+            self.sharing = 0
 
     def run(self, arguments: list[str], params: Any, width: int | None, **budget: Any) -> None:
         parser = OverridesParser.create(self.context.config_loader)
@@ -53,7 +58,7 @@ class Multirun:
         width = width or self.sharing or CLUSTER_WIDTH
         check_count("hydra.sweeper.width", width)
         plans = make_plans(axes, set(optional), typed.keys() - set(map(bare, axes)), self.compose)
-        if self.sharing and any(spans_processes(plan.config) for plan in plans):
+        if self.sharing and any(spans_processes(plan.config["trainer"]) for plan in plans):
             raise DeepIRTError("In a sweep, trainer=ddp needs hydra/launcher=submitit_slurm.")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -62,7 +67,8 @@ class Multirun:
             sweep.run(plans, self.compose, runner, sweep.Budget(**budget), here=bool(self.sharing))
 
     def compose(self, settings: Overrides) -> dict[str, Any]:
-        if (key := json.dumps(settings)) not in self._composed:
+        key = json.dumps(settings)
+        if key not in self._composed:
             overrides = self.fixed + config.as_overrides(settings)
             with config.short_errors():
                 composed = self.context.config_loader.load_sweep_config(self.master, overrides)
@@ -83,8 +89,12 @@ class Multirun:
         extra["hydra.job.name"] = label or job.plan.name
         if self.sharing > 1 and job.plan.config["threads"] is None:
             extra["threads"] = max(1, cpu_count() // self.sharing)
-        names = {"group": f"{job.plan.name} ({self.folder.name})", "job_type": f"trial {job.trial}"}
-        for key, name in (names | {"name": label or job.plan.name}).items():
+        names = {
+            "group": capped(f"{job.plan.name} ({self.folder.name})"),
+            "job_type": f"trial {job.trial}",
+            "name": label or job.plan.name,
+        }
+        for key, name in names.items():
             if job.plan.config["logger"].get(key, "") is None:
                 extra[f"logger.{key}"] = name
         return self.fixed + config.as_overrides(job.varied | job.forced | extra)
@@ -92,7 +102,8 @@ class Multirun:
 
 def _axis(override: Override) -> list[Any] | Range:
     found: Any = override.value()
-    key, log = override.get_key_element(), "log" in getattr(found, "tags", ())
+    key = override.get_key_element()
+    log = "log" in getattr(found, "tags", ())
     if override.is_interval_sweep():
         whole = isinstance(found.start, int) and isinstance(found.end, int)
         axis = Range(found.start, found.end, None, log, whole)
@@ -104,8 +115,8 @@ def _axis(override: Override) -> list[Any] | Range:
             raise DeepIRTError(f"{override.input_line} holds no value. Widen it.")
         if not override.is_range_sweep() or role(key) != "choice":
             return list({json.dumps(value): value for value in values}.values())
-        step, whole = abs(found.step), isinstance(values[0], int)
-        axis = Range(min(values), max(values), None if log else step, log, whole)
+        step = None if log else abs(found.step)
+        axis = Range(min(values), max(values), step, log, isinstance(values[0], int))
     if axis.low > axis.high or (log and axis.low <= 0):
         raise DeepIRTError(f"{override.input_line} must rise, and on a log scale start above 0.")
     return axis

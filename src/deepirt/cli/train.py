@@ -1,6 +1,5 @@
 """`deepirt train`: the Hydra application around a job."""
 
-import os
 import shlex
 import signal
 import sys
@@ -16,7 +15,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from deepirt import files
-from deepirt.cli import config, interrupts
+from deepirt.cli import config, interrupts, process
 from deepirt.errors import DeepIRTError
 
 _command: list[str] = []  # as it was typed
@@ -24,26 +23,28 @@ _settings: list[str] = []  # as Hydra takes them
 
 
 def train(arguments: list[str]) -> None:
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then lets errors through, to be shortened
     signal.signal(signal.SIGTERM, interrupts.interrupt)
     # Hydra wants its overrides side by side, so a -m among them moves to the front.
     ordered = sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
     _command[:] = sys.argv
-    sys.argv[1:] = _settings[:] = list(map(config.as_typed, ordered))
-    with config.short_errors():
+    _settings[:] = [config.as_typed(argument) for argument in ordered]
+    sys.argv[1:] = _settings
+    # With this variable, Hydra lets errors through, to be shortened.
+    with process.variables({"HYDRA_FULL_ERROR": "1"}), config.short_errors():
         hydra.main(str(config.CONF), "train", version_base="1.3")(task)()
 
 
-def task(settings: DictConfig) -> None:
+def task(composed: DictConfig) -> None:
     about = HydraConfig.get()
-    plain, folder = config.plain(settings), Path(about.runtime.output_dir)
+    folder = Path(about.runtime.output_dir)
     if about.mode == RunMode.MULTIRUN:
-        _in_sweep(plain, folder, about.job.name)
+        with process.library_settings():  # a launcher's worker may be on another machine
+            _in_sweep(config.plain(composed), folder, about.job.name)
         return
     sys.argv[:] = _command  # Lightning repeats it to start the other ranks
     try:
         with resumable("hydra.run.dir", folder):
-            _alone(plain, folder)
+            _alone(config.plain(composed), folder)
     except DeepIRTError as error:
         sys.exit(f"error: {error}")  # here, before Hydra adds a line of its own
     finally:
@@ -52,31 +53,38 @@ def task(settings: DictConfig) -> None:
 
 
 def _alone(plain: dict[str, Any], folder: Path) -> None:
-    from deepirt.data import source, summary
-    from deepirt.inference.scores import in_words
+    from deepirt.data import summary
     from deepirt.training import job
+    from deepirt.training.settings import Settings
 
-    if not job.is_writer(plain):
-        job.run(plain, folder)
+    settings = Settings.parse(plain)
+    if not job.is_writer(settings):
+        job.run(settings, folder)
         return
-    source.check(plain["data"])
-    print(summary.brief(source.load(plain["data"])), flush=True)
+    log = job.load(settings)
+    print(summary.brief(log), flush=True)
     print(f"Run directory: {folder}", flush=True)
     with _compiling_announced():
-        tracer = job.run(plain, folder)
-    metrics = tracer.metrics
-    print(
-        "{}: {parameters:,} parameters, {epochs} epochs in {fit_seconds:.1f} s, "
-        "best epoch {best_epoch}".format(tracer.name, **metrics)
-    )
+        tracer = job.run(settings, folder, log)
+    _print_result(tracer.name, tracer.metrics)
+    print(f"Saved in {folder}")
+
+
+def _print_result(name: str, metrics: dict[str, Any]) -> None:
+    from deepirt.inference.scores import headline, in_words
+
+    sizes = "{parameters:,} parameters, {epochs} epochs in {fit_seconds:.1f} s"
+    path = f" on the {metrics['path']} path" if "path" in metrics else ""
+    print(f"{name}: {sizes.format(**metrics)}{path}, best epoch {metrics['best_epoch']}")
     for part in "val", "test":
         if part in metrics:
             print(f"{part:<5} {in_words(metrics[part])}")
+    if "baseline" in metrics:
+        print(f"The items' mean rates, on {headline(metrics)}: {in_words(metrics['baseline'])}")
     if metrics.get("at_bound"):
         print(f"{len(metrics['at_bound'])} skills have a parameter at a bound: see metrics.json.")
     if "caveat" in metrics:
         print(f"Note: {metrics['caveat']}")
-    print(f"Saved in {folder}")
 
 
 def _compiling_announced() -> Any:
@@ -99,23 +107,25 @@ def _compiling_announced() -> Any:
 def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:
     """A failure is left in the job's directory, and the sweep goes on."""
     from deepirt.experiments.sweep.jobs import ERROR
-    from deepirt.inference.scores import in_words
+    from deepirt.inference.scores import headline, in_words
     from deepirt.training import job
+    from deepirt.training.settings import Settings
 
     plain["trainer"]["enable_progress_bar"] = False
     try:
         with interrupts.unmasked():
-            metrics = job.run(plain, folder).metrics
+            settings = Settings.parse(plain)
+            metrics = job.run(settings, folder).metrics
     except Exception as error:
         expected = isinstance(error, DeepIRTError)
         cause = " ".join((str(error) if expected else repr(error)).split())
         files.write(folder / ERROR, f"{cause}\n{'' if expected else traceback.format_exc()}")
         print(f"{label}: failed. {cause}", flush=True)
         return
-    if job.is_writer(plain):
-        part = "test" if "test" in metrics else "val"
-        shown = in_words(metrics[part]) if part in metrics else "none"
-        print(f"{label}: {part} {shown}", flush=True)
+    if job.is_writer(settings):
+        part = headline(metrics)
+        shown = f"{part} {in_words(metrics[part])}" if part else "trained on every answer"
+        print(f"{label}: {shown}", flush=True)
 
 
 @contextmanager
@@ -128,8 +138,7 @@ def resumable(key: str, folder: Path) -> Iterator[None]:
         kept = [argument for argument in _settings if not argument.startswith(f"{key}=")]
         at = next((n for n, argument in enumerate(kept) if "=" in argument), len(kept))
         kept.insert(at, config.as_typed(f"{key}={folder}"))
-        start = (
-            ["python", sys.argv[0]] if sys.argv[0].endswith("train.py") else ["deepirt", "train"]
-        )
+        is_script = sys.argv[0].endswith("train.py")
+        start = ["python", sys.argv[0]] if is_script else ["deepirt", "train"]
         print(f"\nTo resume: {shlex.join(start + kept)}", file=sys.stderr)
         raise

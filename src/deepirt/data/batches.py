@@ -1,6 +1,7 @@
 """Ragged batches: flat arrays and offsets, with each distinct question and answer listed once."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,12 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from deepirt.data.log import Log, Question
+from deepirt.data import inputs as model_inputs
+from deepirt.data.collate import collate
+from deepirt.data.inputs import Inputs
+from deepirt.data.log import Log, spans
 from deepirt.data.splits import Part
-from deepirt.data.vocabulary import TagTable, Vocabulary
-from deepirt.kernels import kernel
+from deepirt.data.vocabulary import Vocabulary
 
 
 class Bags(NamedTuple):
@@ -40,6 +43,8 @@ class Batch(NamedTuple):
     correct: Tensor  # [steps], 0.0 or 1.0
     questions: Bags  # tags from 1 to Q
     answers: Bags  # tags + Q × correct, from 1 to 2Q, as in section 4.2.1 of the paper
+    # What the model declares: its `inputs` as [steps], its `item_inputs` as [questions, ...].
+    inputs: Mapping[str, Tensor] = {}
 
     @property
     def students(self) -> int:
@@ -53,11 +58,29 @@ class Batch(NamedTuple):
         if device.type == "cpu":
             return self
 
-        def move(tensors: Any) -> list[Any]:
-            pinned = [x.pin_memory() for x in tensors] if device.type == "cuda" else tensors
-            return [tensor.to(device, non_blocking=True) for tensor in pinned]
+        def move(tensor: Tensor) -> Tensor:
+            if device.type == "cuda":
+                return tensor.pin_memory().to(device, non_blocking=True)
+            # Other devices would go on reading from memory that has been freed by then.
+            return tensor.to(device)
 
-        return Batch(*move(self[:4]), *(Bags(*move(bags)) for bags in self[4:]))
+        return Batch(
+            offsets=move(self.offsets),
+            question=move(self.question),
+            answer=move(self.answer),
+            correct=move(self.correct),
+            questions=Bags(*map(move, self.questions)),
+            answers=Bags(*map(move, self.answers)),
+            inputs={name: move(values) for name, values in self.inputs.items()},
+        )
+
+
+class Arrays(NamedTuple):
+    """A batch's ids and results as kernels take them, in plain tuples of arrays."""
+
+    steps: tuple[ndarray, ndarray, ndarray, ndarray]  # offsets, question, answer, correct
+    questions: tuple[ndarray, ndarray, ndarray, ndarray]  # as `Bags`
+    answers: tuple[ndarray, ndarray, ndarray, ndarray]
 
 
 def owners(offsets: Tensor, size: int) -> Tensor:
@@ -66,33 +89,87 @@ def owners(offsets: Tensor, size: int) -> Tensor:
 
 
 class Sequences:
-    """Answers as one vocabulary sees them."""
+    """A log as one model sees it: through its vocabulary, and with the inputs that it declares."""
 
-    def __init__(
-        self,
-        vocabulary: Vocabulary,
-        questions: Sequence[Question],
-        question: ndarray,
-        correct: ndarray,
-    ) -> None:
+    def __init__(self, log: Log, vocabulary: Vocabulary, inputs: Inputs = Inputs()) -> None:  # noqa: B008
+        self.log = log
         self.vocabulary = vocabulary
-        self.codes, self.table = vocabulary.encode(questions)
-        # Read-only whether in memory or mapped from disk, so that one compiled kernel serves both.
-        self.question, self.correct = np.asarray(question).view(), np.asarray(correct).view()
-        self.question.flags.writeable = self.correct.flags.writeable = False
+        self.inputs = inputs
+        self.columns = model_inputs.columns_of(log, inputs)
+        self.added: Mapping[str, ndarray] = {}
+        encoded = vocabulary.encode(log.questions, inputs.by_item, log.item_vectors)
+        self.codes = encoded.codes
+        self.table = encoded.table
+        self.item_tables = encoded.item_inputs
+        self.question = _read_only(log.question)
+        self.correct = _read_only(log.correct)
         self._places = np.full(len(self.table.offsets), -1, np.int32)
 
-    @staticmethod
-    def of(log: Log, vocabulary: Vocabulary) -> "Sequences":
-        return Sequences(vocabulary, log.questions, log.question, log.correct)
+    def with_columns(self, added: Mapping[str, ndarray]) -> "Sequences":
+        """A copy whose batches also carry these arrays, each with a row for each answer."""
+        other = copy.copy(self)
+        other.added = added
+        return other
 
-    def batch(self, part: Part) -> Batch:
-        steps, questions, answers = self.arrays(part)
-        return Batch._make([*map(torch.from_numpy, steps), Bags.of(questions), Bags.of(answers)])
+    def arrays(self, part: Part) -> Arrays:
+        """All of a part's steps, history included, without inputs."""
+        return Arrays(*self._collate(part)[:3])
 
-    def arrays(self, part: Part) -> Any:
-        """A batch's steps, questions and answers, as three tuples of arrays."""
-        return _collate(
+    def batch(self, part: Part, last_stamp: ndarray | None = None) -> Batch:
+        """All of a part's steps, history included.
+
+        `last_stamp` [students] is each student's latest stamp before them, where the students go
+        on from a state. Otherwise the log says.
+        """
+        steps, questions, answers, codes = self._collate(part)
+        offsets, question, answer, correct = map(torch.from_numpy, steps)
+        found = {name: table[codes] for name, table in self.item_tables.items()}
+        if self.inputs.by_answer or self.added:
+            found |= self._answer_inputs(part, steps[0], last_stamp)
+        tensors = {name: torch.from_numpy(values) for name, values in found.items()}
+        return Batch(
+            offsets, question, answer, correct, Bags.of(questions), Bags.of(answers), tensors
+        )
+
+    def stamps(self, answers: ndarray) -> ndarray:
+        """These answers' stamps in seconds, or NaN in a log without times."""
+        if "time" not in self.columns:
+            return np.full(len(answers), np.nan)
+        return model_inputs.seconds(self.columns["time"][answers])
+
+    def _answer_inputs(
+        self, part: Part, offsets: ndarray, last_stamp: ndarray | None
+    ) -> dict[str, ndarray]:
+        answers = spans(part.start, part.stop)
+        found = {name: values[answers] for name, values in self.added.items()}
+        clock = self._clock(part, answers, offsets, last_stamp) if self.inputs.uses_clock else {}
+        for name in self.inputs.by_answer:
+            if name in clock:
+                found[name] = clock[name]
+            elif name in self.columns:
+                found[name] = self.columns[name][answers].astype(np.float32, copy=False)
+            else:
+                found[name] = np.full(len(answers), np.nan, np.float32)
+        return found
+
+    def _clock(
+        self, part: Part, answers: ndarray, offsets: ndarray, last_stamp: ndarray | None
+    ) -> dict[str, ndarray]:
+        if last_stamp is None:
+            is_first = part.start == self.log.offsets[self.log.student_of(part.start)]
+            last_stamp = np.where(is_first, np.nan, self.stamps(part.start - 1))
+        if "time" not in self.columns:  # as for a live student, no time passes
+            still = last_stamp.repeat(np.diff(offsets))
+            return {"time": still, "stamp": still.copy()}
+        stamp = self.stamps(answers)
+        starts = offsets[:-1]
+        previous = np.roll(stamp, 1)
+        stand_in = model_inputs.before_first(stamp[starts])
+        previous[starts] = np.where(np.isnan(last_stamp), stand_in, last_stamp)
+        return {"time": model_inputs.shown_at(stamp, previous), "stamp": stamp}
+
+    def _collate(self, part: Part) -> Any:
+        return collate(
             part.start.copy(),  # a copy is never read-only, which would compile the kernel again
             part.stop.copy(),
             self.question,
@@ -104,61 +181,8 @@ class Sequences:
         )
 
 
-@kernel
-def distinct(keys: ndarray, places: ndarray) -> ndarray:
-    """Replaces keys by their places among the distinct ones, which it returns.
-
-    `places` is -1 throughout, before and after: the cost follows the batch, not the vocabulary.
-    """
-    found, count = np.empty_like(keys), 0
-    for t, key in enumerate(keys):
-        if places[key] < 0:
-            places[key], found[count] = count, key
-            count += 1
-        keys[t] = places[key]
-    for key in found[:count]:
-        places[key] = -1
-    return found[:count]
-
-
-@kernel
-def _bags(keys: ndarray, table: TagTable, tags: int) -> Any:
-    """The bags of `keys`, each of which is 2 × question + correct."""
-    tag, share, own, bounds = table
-    offsets = np.zeros(len(keys) + 1, np.int64)
-    for b, key in enumerate(keys):
-        offsets[b + 1] = offsets[b] + bounds[key // 2 + 1] - bounds[key // 2]
-    size = offsets[-1]
-    bags = np.empty(size, np.int64), np.empty(size, np.float32), np.empty(size, np.bool_), offsets
-    for b, key in enumerate(keys):
-        for at in range(offsets[b], offsets[b + 1]):
-            entry = bounds[key // 2] + at - offsets[b]
-            bags[0][at] = tag[entry] + key % 2 * tags
-            bags[1][at], bags[2][at] = share[entry], own[entry]
-    return bags
-
-
-@kernel
-def _collate(
-    starts: ndarray,
-    stops: ndarray,
-    asked: ndarray,
-    results: ndarray,
-    codes: ndarray,
-    table: TagTable,
-    tags: int,
-    places: ndarray,
-) -> Any:
-    offsets = np.zeros(len(starts) + 1, np.int64)
-    offsets[1:] = np.cumsum(stops - starts)
-    question, correct = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32)
-    for s in range(len(starts)):
-        for t in range(offsets[s], offsets[s + 1]):
-            source = starts[s] + t - offsets[s]
-            question[t], correct[t] = codes[asked[source]], results[source]
-    found = distinct(question, places)
-    questions = _bags(2 * found, table, tags)
-    # Answers are found among the batch's questions, which unlike the whole table are in cache.
-    answer = 2 * question + correct.astype(np.int64)
-    answers = _bags(distinct(answer, np.full(2 * len(found), -1, np.int32)), questions, tags)
-    return (offsets, question, answer, correct), questions, answers
+def _read_only(values: ndarray) -> ndarray:
+    """As a log that is mapped from disk has them, so that one compiled kernel serves both."""
+    view = np.asarray(values).view()
+    view.flags.writeable = False
+    return view

@@ -1,15 +1,17 @@
 """The items and skills that a model tells apart, learned from training answers alone."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from deepirt.data.log import Log, Question, offsets_of
+from deepirt.data.inputs import item_tables
+from deepirt.data.log import ItemVectors, Log, Question, offsets_of
 from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 
@@ -28,6 +30,22 @@ class TagTable(NamedTuple):
     offsets: ndarray
 
 
+class Entry(NamedTuple):
+    """One tag of a bag, as in `TagTable`."""
+
+    tag: int
+    share: float
+    own: bool
+
+
+class Encoded(NamedTuple):
+    """Questions as a model takes them. Those that it cannot tell apart share a row."""
+
+    codes: ndarray  # each question's row
+    table: TagTable
+    item_inputs: dict[str, ndarray]  # each [rows, ...]
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     tag: str  # item, skill or both
@@ -35,9 +53,17 @@ class Vocabulary:
     skills: dict[str, int]
     item_skills: dict[str, tuple[str, ...]]  # each item's usual skills, where it has any
     skill_names: dict[str, str] = field(default_factory=dict)  # where skills are bare ids
+    item_vectors: dict[str, ItemVectors] = field(default_factory=dict, compare=False)
 
     @staticmethod
-    def learn(log: Log, part: Part, tag: str = "auto", prefer: str = "item") -> "Vocabulary":
+    def learn(
+        log: Log,
+        part: Part,
+        tag: str = "auto",
+        prefer: str = "item",
+        item_inputs: Sequence[str] = (),
+    ) -> "Vocabulary":
+        """From a part's answers. With `tag` auto, the model's preference holds where it can."""
         counts = np.zeros(len(log.questions), np.int64)
         for chunk in part.chunks(4_000_000):
             counts += np.bincount(log.question[chunk.answers()], minlength=len(counts))
@@ -45,26 +71,29 @@ class Vocabulary:
         usual = {q.item: q.skills for _, q in seen if q.item and q.skills}  # the commonest wins
         items: Counter[str] = Counter()
         skills: Counter[str] = Counter()
-        for n, (item, named) in seen:
-            if item:
-                items[item] += n
-            for skill in named or usual.get(item, (NO_SKILL,)):
-                skills[skill] += n
+        for answers, question in seen:
+            if question.item:
+                items[question.item] += answers
+            for skill in question.skills or usual.get(question.item, (NO_SKILL,)):
+                skills[skill] += answers
         if set(skills) == {NO_SKILL}:
             skills.clear()
 
-        if tag == "auto":
-            rare = bool(items) and np.median(list(items.values())) < FEW_ANSWERS
-            tag = "skill" if prefer == "item" and rare else prefer
-            tag = tag if items and skills else "item" if items else "skill"
-        for kind, found in (("item", items), ("skill", skills)):
-            if tag in (kind, "both") and not found:
-                raise DeepIRTError(
-                    f"data.tag={tag} needs {kind}s, and the training answers name none. "
-                    f"Use data.tag=auto, or name their column with data.columns.{kind}."
-                )
         names = {skill: name for skill, name in log.skill_names.items() if skill in skills}
-        return Vocabulary(tag, _by_key(items), _by_key(skills), _by_key(usual), _by_key(names))
+        vectors = {name: x for name, x in log.item_vectors.items() if name in item_inputs}
+        return Vocabulary(
+            tag=_choose_tag(tag, prefer, items, skills),
+            items=_by_key(items),
+            skills=_by_key(skills),
+            item_skills=_by_key(usual),
+            skill_names=_by_key(names),
+            item_vectors=vectors,
+        )
+
+    def width(self, item_input: str) -> int:
+        """How many numbers each item has in this vector: 0 if the training log had none."""
+        vectors = self.item_vectors.get(item_input)
+        return 0 if vectors is None else vectors.values.shape[1]
 
     @cached_property
     def _by_name(self) -> dict[str, str]:
@@ -106,34 +135,75 @@ class Vocabulary:
         return {skill: _spread(items) for skill, items in found.items()}
 
     @cached_property
-    def _any(self) -> tuple[list[int], list[int]]:
-        return _spread(list(self.item_tags.values())), _spread(list(self.skill_tags.values()))
+    def _any_items(self) -> list[int]:
+        return _spread(list(self.item_tags.values()))
 
-    def bag(self, question: Question) -> tuple[tuple[int, float, bool], ...]:
-        """A question's (tag, share, own) entries.
+    @cached_property
+    def _any_skills(self) -> list[int]:
+        return _spread(list(self.skill_tags.values()))
+
+    def bag(self, question: Question) -> tuple[Entry, ...]:
+        """A question's tags.
 
         An unseen item is the average of known items that share its skills, and failing that of
         known items at large. Unseen skills are left out, or if all are unseen, averaged likewise.
         """
         skills = self.skills_of(question)
-        groups = []
+        entries = []
         if question.item in self.item_tags:
-            groups.append(([self.item_tags[question.item]], True))
+            entries.append(Entry(self.item_tags[question.item], 1.0, True))
         elif self.item_tags:
             similar = {self.item_tags[i] for k in skills for i in self.typical_items.get(k, ())}
-            groups.append((sorted(similar) or self._any[0], False))
+            entries += _averaged(sorted(similar) or self._any_items, own=False)
         if self.skill_tags:
             known = [self.skill_tags[skill] for skill in skills if skill in self.skill_tags]
-            groups.append((known or self._any[1], bool(known)))
-        return tuple((tag, 1 / len(tags), own) for tags, own in groups for tag in tags)
+            entries += _averaged(known or self._any_skills, own=bool(known))
+        return tuple(entries)
 
-    def encode(self, questions: Sequence[Question]) -> tuple[ndarray, TagTable]:
-        """The distinct bags among `questions`, and which of them each question is."""
-        bags: dict[tuple[tuple[int, float, bool], ...], int] = {}
-        codes = np.array([bags.setdefault(self.bag(q), len(bags)) for q in questions], np.int64)
+    def encode(
+        self,
+        questions: Sequence[Question],
+        item_inputs: Sequence[str] = (),
+        more_vectors: Mapping[str, ItemVectors] | None = None,
+    ) -> Encoded:
+        """The distinct bags among `questions`. `more_vectors` serves items that are new."""
+        rows: dict[Any, int] = {}
+        bags: list[tuple[Entry, ...]] = []
+        examples = []
+        codes = []
+        for question in questions:
+            bag = self.bag(question)
+            # Item inputs tell items apart even where their tags are the same.
+            row = rows.setdefault((bag, question.item) if item_inputs else bag, len(bags))
+            if row == len(bags):
+                bags.append(bag)
+                examples.append(question)
+            codes.append(row)
         tag, share, own = zip(*(entry for bag in bags for entry in bag), strict=True)
         offsets = offsets_of([len(bag) for bag in bags])
-        return codes, TagTable(np.array(tag), np.array(share, np.float32), np.array(own), offsets)
+        table = TagTable(np.array(tag), np.array(share, np.float32), np.array(own), offsets)
+        tables = item_tables(examples, item_inputs, self.item_vectors, more_vectors or {})
+        return Encoded(np.array(codes, np.int64), table, tables)
+
+
+def _choose_tag(tag: str, prefer: str, items: Counter[str], skills: Counter[str]) -> str:
+    if tag == "auto":
+        if not items or not skills:
+            return "item" if items else "skill"
+        rare = np.median(list(items.values())) < FEW_ANSWERS
+        return "skill" if prefer == "item" and rare else prefer
+    for kind, found in ("item", items), ("skill", skills):
+        if tag in (kind, "both") and not found:
+            raise DeepIRTError(
+                f"data.tag={tag} needs {kind}s, and the training answers name none. "
+                f"Use data.tag=auto, or name their column with data.columns.{kind}."
+            )
+    return tag
+
+
+def _averaged(tags: list[int], own: bool) -> list[Entry]:
+    share = 1 / len(tags)
+    return [Entry(tag, share, own) for tag in tags]
 
 
 def _by_key(values: dict) -> dict:
@@ -141,4 +211,6 @@ def _by_key(values: dict) -> dict:
 
 
 def _spread(values: list) -> list:
-    return values[:: -(-len(values) // STAND_INS) or 1]
+    """At most STAND_INS of them, evenly spread."""
+    stride = math.ceil(len(values) / STAND_INS)
+    return values[:: stride or 1]

@@ -14,20 +14,20 @@ from deepirt import outputs
 from deepirt.data import source
 from deepirt.data.log import Log
 from deepirt.data.readers import Answers
+from deepirt.data.settings import DataSettings
 from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.runs import run_folders
 from deepirt.experiments.sweep import directory
 from deepirt.inference import scores
-from deepirt.inference.committee import Committee
-from deepirt.inference.storage import MANIFEST
+from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.tracer import Tracer
-from deepirt.training import run_folder
+from deepirt.run_files import RunFiles
+from deepirt.training import baseline, run_directory
 
 Member = Tracer | str | PathLike[str]
 _SPLIT_SETTINGS = ("split", "test_fraction", "cut", "seed")
 _SUMMED = ("epochs", "best_epoch", "parameters", "fit_seconds")
-_FILES = ("config.yaml", "data.json", "split.parquet", "predictions.parquet", "metrics.json")
 
 
 def combine(runs: Sequence[Member] | Member, weights_from: Answers | None = None) -> Tracer:
@@ -64,18 +64,23 @@ def combine(runs: Sequence[Member] | Member, weights_from: Answers | None = None
 
 def save(tracer: Tracer, folder: Path) -> None:
     """Scores it on its members' test students, if they can be had, so that `compare` takes it."""
-    if (folder / MANIFEST).exists() or directory.is_sweep(folder):
+    run = RunFiles(folder)
+    if run.manifest.exists() or directory.is_sweep(folder):
         raise DeepIRTError(f"{folder} already holds a run. Choose another directory.")
-    outputs.claim(folder, [MANIFEST, *_FILES])
+    outputs.claim(folder, [run.data.name])
     log = _own_log(tracer)
-    if log is not None:
-        parts = source.split(log, tracer.config["data"])
-        if len(parts.test):
-            logit = tracer.logits(log, parts.test)
-            tracer.metrics["test"] = scores.score(logit, parts.test.take(log.correct))
-            run_folder.begin(folder, tracer.config, tracer.data, log, parts)
-            run_folder.write_predictions(folder, log, {"test": (parts.test, logit)})
-    tracer.save(folder)
+    if log is None:
+        tracer.save(folder)
+        return
+    parts = source.split(log, DataSettings.parse(tracer.config["data"]))
+    scored = {}
+    if len(parts.test):
+        scored["test"] = run_directory.Scored(parts.test, tracer.logits(log, parts.test))
+        tracer.metrics["test"] = scores.score(scored["test"].logit, parts.test.take(log.correct))
+        tracer.metrics["baseline"] = baseline.score(log, parts.refit, parts.test)
+    run_directory.begin(run, tracer.config, tracer.data, log, parts)
+    run_directory.write_predictions(run, log, scored)
+    tracer.write(folder)
 
 
 def _own_log(tracer: Tracer) -> Log | None:
@@ -97,14 +102,14 @@ def _sources(runs: Sequence[Member]) -> list[Tracer | Path]:
     return sources
 
 
-def _flattened(members: Sequence[Tracer], shares: np.ndarray) -> Committee:
+def _flattened(members: Sequence[Tracer], shares: np.ndarray) -> Ensemble:
     """A member that is itself an ensemble divides its share among its own models."""
     models = []
     weights = []
     for member, share in zip(members, shares, strict=True):
-        models += list(member.committee.models)
-        weights += [float(share * weight) for weight in member.committee.weights]
-    return Committee(models, weights)
+        models += list(member.ensemble.models)
+        weights += [float(share * weight) for weight in member.ensemble.weights]
+    return Ensemble(models, weights)
 
 
 def _name(members: Sequence[Tracer]) -> str:
@@ -127,17 +132,20 @@ def _test_split(tracer: Tracer) -> list[Any]:
     """All that decides which answers it held out for testing."""
     settings = tracer.config.get("data", {})
     data = [tracer.data.get("checksum"), tracer.data.get("own_test")]
+    data.append(tracer.data.get("split", {}).get("test"))
+    if settings.get("split") == "time":  # the same answers may have had other times
+        data.append(tracer.data.get("split_checksum"))
     return data + [settings.get(name) for name in _SPLIT_SETTINGS]
 
 
 def _meets_test_students(run: Tracer | Path, log: Log) -> bool:
     """Refuses students that the run trained on, or that chose its epoch."""
-    if isinstance(run, Tracer) or not (run / "split.parquet").exists():
+    if isinstance(run, Tracer) or not RunFiles(run).split.exists():
         raise DeepIRTError(
             "Fitting weights needs training run directories, which record who was trained on. "
             "Name those, or leave the weights equal."
         )
-    split = pd.read_parquet(run / "split.parquet")
+    split = pd.read_parquet(RunFiles(run).split)
     met = split[split["student"].isin(log.students)]
     trained = met["student"][met["train"] + met["val"] > 0]
     if len(trained):

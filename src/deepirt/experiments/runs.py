@@ -14,7 +14,8 @@ from deepirt.errors import DeepIRTError
 from deepirt.experiments.sweep import directory
 from deepirt.experiments.sweep.jobs import FINAL
 from deepirt.experiments.sweep.plan import REPEATS, TUNABLE_DATA
-from deepirt.training.run_folder import PREDICTIONS, effective
+from deepirt.run_files import RunFiles
+from deepirt.training.identity import effective
 
 
 @dataclass
@@ -30,13 +31,14 @@ class Run:
 
     @staticmethod
     def read(folder: Path) -> "Run":
+        files = RunFiles(folder)
         try:
-            config = yaml.safe_load((folder / "config.yaml").read_bytes())
-            data = json.loads((folder / "data.json").read_bytes())
-            metrics = json.loads((folder / "metrics.json").read_bytes())
+            config = yaml.safe_load(files.config.read_bytes())
+            data = json.loads(files.data.read_bytes())
+            metrics = json.loads(files.metrics.read_bytes())
             part = "test" if "test" in metrics else "val"
             predictions = pd.read_parquet(
-                folder / PREDICTIONS,
+                files.predictions,
                 columns=["student", "step", "correct", "logit"],
                 filters=[("part", "=", part)],
             )

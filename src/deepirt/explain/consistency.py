@@ -5,7 +5,7 @@ import pandas as pd
 
 from deepirt.data.log import Log
 from deepirt.data.splits import Part
-from deepirt.inference.committee import Committee
+from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.knowledge import Probes
 from deepirt.inference.scores import sigmoid
 
@@ -16,7 +16,7 @@ SKILLS = 40
 NOISE = 1e-6  # a smaller change of probability is float32's rounding, and no move
 
 
-def consistency(committee: Committee, log: Log, part: Part) -> pd.DataFrame:
+def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
     """How an answer moves the chance for the same question, and for other skills.
 
     A move is positive if it goes the way that the answer points: up after a right answer, or down
@@ -24,17 +24,17 @@ def consistency(committee: Committee, log: Log, part: Part) -> pd.DataFrame:
     """
     part = part.sample(STUDENTS)
     part = Part(part.start, part.start, np.minimum(part.stop, part.start + STEPS))
-    data = committee.encode(log)
-    probes = Probes(committee, _commonest_skills(committee, log, part))
+    data = ensemble.encode(log)
+    probes = Probes(ensemble, _commonest_skills(ensemble, log, part))
     practises = probes.membership(log)  # [questions, skills]
 
     same_question = []
     other_skills = []
-    for chunk in part.chunks(1 << 30, committee.students_at_once):
-        before = probes.ask(committee.fresh())["p_correct"]  # [students, skills]
-        for step, predicted, states in committee.walk(data, chunk):
+    for chunk in part.chunks(1 << 30, ensemble.students_at_once):
+        before = probes.ask(ensemble.fresh())["p_correct"]  # [students, skills]
+        for step, predicted, states in ensemble.walk(data, chunk):
             direction = 2.0 * log.correct[step.scored] - 1
-            again, _ = committee.advance(data, Part(step.scored, step.scored, step.stop), states)
+            again, _ = ensemble.advance(data, Part(step.scored, step.scored, step.stop), states)
             same_question.append(direction * (sigmoid(again.logit) - sigmoid(predicted.logit)))
 
             after = probes.ask(states)["p_correct"]
@@ -62,7 +62,7 @@ def consistency(committee: Committee, log: Log, part: Part) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _commonest_skills(committee: Committee, log: Log, part: Part) -> list[str]:
-    every = Probes(committee)
+def _commonest_skills(ensemble: Ensemble, log: Log, part: Part) -> list[str]:
+    every = Probes(ensemble)
     practice = every.membership(log)[log.question[part.answers()]].sum(0)
     return [every.skills[k] for k in np.argsort(-practice, kind="stable")[:SKILLS]]

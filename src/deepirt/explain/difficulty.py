@@ -14,7 +14,7 @@ from deepirt.data.log import Log, Question, offsets_of, spans
 from deepirt.data.splits import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.inference import fitted
-from deepirt.inference.committee import Committee
+from deepirt.inference.ensemble import Ensemble
 from deepirt.models.logistic import Logistic
 from deepirt.training.classical import convex
 
@@ -22,11 +22,11 @@ MIN_STUDENTS = 10
 SOURCES = ["publisher", "item analysis", "IRT", "PFA", "model"]  # in the order of Figure 3
 
 
-def by_source(committee: Committee, log: Log) -> pd.DataFrame:
+def by_source(ensemble: Ensemble, log: Log) -> pd.DataFrame:
     """A row for each unit that enough students tried, and a column for each source."""
-    vocabulary = committee.vocabulary
+    vocabulary = ensemble.vocabulary
     unit = "item" if vocabulary.item_tags else "skill"
-    of_model = _difficulties(committee, unit)
+    of_model = _difficulties(ensemble, unit)
 
     questions = []  # the log's, as the model sees them
     units_of = []  # for each question, its units that the model knows
@@ -65,16 +65,16 @@ def correlations(table: pd.DataFrame) -> pd.DataFrame:
     return sources.corr(min_periods=3).rename_axis("source").reset_index()
 
 
-def _difficulties(committee: Committee, unit: str) -> pd.Series:
-    table = fitted.items(committee) if unit == "item" else fitted.skills(committee)
+def _difficulties(ensemble: Ensemble, unit: str) -> pd.Series:
+    table = fitted.items(ensemble) if unit == "item" else fitted.skills(ensemble)
     return table.set_index(unit)["difficulty"]
 
 
-def _fit_logistic(log: Log, prefer: str, **arguments: Any) -> Committee:
+def _fit_logistic(log: Log, prefer: str, **arguments: Any) -> Ensemble:
     everyone = Part.of(log)
     model = Logistic(Vocabulary.learn(log, everyone, prefer=prefer), **arguments)
-    convex.solve(model, Sequences.of(log, model.vocabulary), everyone, l2=1.0)
-    return Committee([model])
+    convex.solve(model, Sequences(log, model.vocabulary), everyone, l2=1.0)
+    return Ensemble([model])
 
 
 def _publisher_ratings(log: Log, units_of: list[list[str]]) -> pd.Series:

@@ -50,7 +50,7 @@ class Report:
     ) -> None:
         self.tracer = tracer
         self.log = log
-        committee = tracer.committee
+        ensemble = tracer.ensemble
 
         held_out = tracer.held_out(log)
         self.own = log.checksum == tracer.data.get("checksum")  # the log is the run's
@@ -62,7 +62,7 @@ class Report:
         self.scores = scores.score(logit, self.correct)
         self.calibration_error = scores.calibration_error(logit, self.correct)
 
-        self.trajectories = trajectory.trajectories(committee, _picker(log, students))
+        self.trajectories = trajectory.trajectories(ensemble, _picker(log, students))
         frames = [student.frame() for student in self.trajectories]
         sources = self._difficulties(skills)
         self.tables = {
@@ -71,15 +71,15 @@ class Report:
             "correlations": difficulty.correlations(sources),
             "skills": tracer.skills(),
             "items": tracer.items(),
-            "consistency": consistency.consistency(committee, log, checked),
+            "consistency": consistency.consistency(ensemble, log, checked),
             "calibration": accuracy.calibration(logit, self.correct),
-            "accuracy_by_skill": accuracy.by_skill(Probes(committee), log, answers, logit),
+            "accuracy_by_skill": accuracy.by_skill(Probes(ensemble), log, answers, logit),
             "accuracy_by_history": accuracy.by_history(log, answers, logit),
         }
 
     def _difficulties(self, skills: Iterable[Any] | None) -> pd.DataFrame:
         sample = self.log.select(self.log.student_of(_thinned(Part.of(self.log)).start))
-        table = difficulty.by_source(self.tracer.committee, sample)
+        table = difficulty.by_source(self.tracer.ensemble, sample)
         if skills is None:
             return table
         wanted = self._labels([skills] if isinstance(skills, str) else skills)
@@ -87,7 +87,7 @@ class Report:
 
     def _labels(self, skills: Iterable[Any]) -> set[str]:
         """The names of skills that are given by id or by name."""
-        vocabulary = self.tracer.committee.vocabulary
+        vocabulary = self.tracer.ensemble.vocabulary
         known = {vocabulary.label(skill) for skill in vocabulary.skills}
         wanted = {vocabulary.label(str(skill)) for skill in skills}
         unknown = wanted - known
@@ -98,7 +98,7 @@ class Report:
 
     def trajectory(self, student: Any) -> Figure:
         """The figure for one student's id, whether or not they are in the picker."""
-        (found,) = trajectory.trajectories(self.tracer.committee, self.log.only([student]))
+        (found,) = trajectory.trajectories(self.tracer.ensemble, self.log.only([student]))
         return figures.trajectory(found)
 
     @cached_property

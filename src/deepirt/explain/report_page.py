@@ -29,7 +29,7 @@ class NamedChance(NamedTuple):
 
 
 def values(report: Report) -> dict[str, Any]:
-    vocabulary = report.tracer.committee.vocabulary
+    vocabulary = report.tracer.ensemble.vocabulary
     tables = report.tables
     return {
         "title": f"What {report.tracer.name} makes of {Path(report.log.reports[0].source).name}",

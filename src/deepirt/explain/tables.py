@@ -30,17 +30,20 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
-def write_table(frames: Frames, path: Path) -> None:
-    """CSV or Parquet, by the file's name."""
-    suffix = path.suffix.lower()
-    if suffix == ".csv":
-        write_csv(frames, path)
-    elif suffix in (".parquet", ".pq"):
-        _write_parquet(frames, path)
-    else:
+def check_table_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet", ".pq"):
         raise DeepIRTError(
             f"Cannot tell the format of {path.name}. End its name in .csv or .parquet."
         )
+
+
+def write_table(frames: Frames, path: Path) -> None:
+    """CSV or Parquet, by the file's name."""
+    check_table_name(path)
+    if path.suffix.lower() == ".csv":
+        write_csv(frames, path)
+    else:
+        _write_parquet(frames, path)
 
 
 def write_csv(frames: Frames, path: Path) -> None:

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from deepirt.data.log import Log
 from deepirt.data.splits import Part
-from deepirt.inference.committee import Committee
+from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.knowledge import Probes
 
 STEPS = 60  # a student's latest answers
@@ -45,16 +45,16 @@ class Trajectory:
         return pd.DataFrame(columns)
 
 
-def trajectories(committee: Committee, log: Log) -> list[Trajectory]:
+def trajectories(ensemble: Ensemble, log: Log) -> list[Trajectory]:
     """One for each student in the log, with the estimates just after each answer."""
     whole = Part.of(log)
     latest = Part(whole.start, np.maximum(whole.start, whole.stop - STEPS), whole.stop)
-    data = committee.encode(log)
-    every = Probes(committee)
+    data = ensemble.encode(log)
+    every = Probes(ensemble)
     practises = every.membership(log)  # [questions, skills]
 
     found = []
-    for chunk in latest.chunks(1 << 16, min(50, committee.students_at_once)):
+    for chunk in latest.chunks(1 << 16, min(50, ensemble.students_at_once)):
         between_students = (chunk.stop - chunk.scored).cumsum()[:-1]
         practice = practises[log.question[chunk.answers()]].toarray().astype(bool)
         practice_of = np.split(practice, between_students)  # [steps, skills] each
@@ -63,7 +63,7 @@ def trajectories(committee: Committee, log: Log) -> list[Trajectory]:
         # Each student is asked only about their own skills, repeated to fill SKILLS places.
         asked = np.unique(np.concatenate(skills_of))
         places = np.array([asked.searchsorted(np.resize(own, SKILLS)) for own in skills_of])
-        probes = Probes(committee, [every.skills[k] for k in asked])
+        probes = Probes(ensemble, [every.skills[k] for k in asked])
         traced = probes.trace(data, chunk, places)  # [answers, SKILLS] each
         panels_of = {
             name: np.split(traced[name], between_students) for name in TITLES if name in traced

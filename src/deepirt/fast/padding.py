@@ -4,7 +4,9 @@ The room that a batch leaves is filled with students whose answers weigh nothing
 no step asks for. So a model sees an ordinary batch, and only `Batch.mean` knows the difference.
 """
 
-from typing import Any
+import math
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,66 +26,125 @@ class Padded(Batch):
         return values.float().dot(self.weight)
 
 
-def needs(arrays: Any) -> ndarray:
-    """For the students, questions and answers of `Sequences.arrays`: the groups, one more to
-    take the padding, and the entries beyond each group's first."""
-    (students, *_), (*_, questions), (*_, answers) = arrays
-    return np.array([[len(x), x[-1] - len(x) + 1] for x in (students, questions, answers)])
+class Field(NamedTuple):
+    """Where one tensor lies in a block."""
+
+    start: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def view(self, block: Tensor) -> Tensor:
+        return block[self.start : self.start + self.bytes].view(self.dtype).view(self.shape)
+
+
+def needs(batch: Batch) -> ndarray:
+    """[3, 2]. For students, questions and answers: the groups, with one more to take the padding,
+    and the entries beyond each group's first."""
+    sizes = [
+        (batch.students, len(batch.question)),
+        (batch.questions.size, len(batch.questions.tag)),
+        (batch.answers.size, len(batch.answers.tag)),
+    ]
+    return np.array([[groups + 1, entries - groups] for groups, entries in sizes])
 
 
 class Frame:
-    """Lays out the batches that need no more than `room`, each in one block of `size` bytes."""
+    """Lays out the batches that need no more than `room`, each in one block of `size` bytes.
 
-    def __init__(self, room: ndarray) -> None:
-        self.room, self.size, self.places = room, 0, []
-        (students, steps), *bags = room.cumsum(1).tolist()
-        fields = [(torch.int64, n) for n in (students + 1, steps, steps)]
-        fields += [(torch.float32, steps)] * 2
-        for count, entries in bags:
-            fields += [(kind, entries) for kind in (torch.int64, torch.float32, torch.bool)]
-            fields.append((torch.int64, count + 1))
-        for kind, count in fields:
-            self.places.append((slice(self.size, self.size + count * kind.itemsize), kind))
-            self.size += -(-count * kind.itemsize // ALIGNMENT) * ALIGNMENT
+    They have the inputs of `example`, of which `item_inputs` have a row for each question.
+    """
+
+    def __init__(self, room: ndarray, example: Batch, item_inputs: Collection[str] = ()) -> None:
+        self.room = room
+        self.size = 0
+        students, questions, answers = room[:, 0].tolist()
+        steps, question_tags, answer_tags = room.sum(1).tolist()
+        self.offsets = self._add(torch.int64, students + 1)
+        self.question = self._add(torch.int64, steps)
+        self.answer = self._add(torch.int64, steps)
+        self.correct = self._add(torch.float32, steps)
+        self.weight = self._add(torch.float32, steps)
+        self.questions = self._add_bags(questions, question_tags)
+        self.answers = self._add_bags(answers, answer_tags)
+        self.inputs = {}
+        for name, values in example.inputs.items():
+            rows = questions if name in item_inputs else steps
+            self.inputs[name] = self._add(values.dtype, rows, *values.shape[1:])
+
+    def _add(self, dtype: torch.dtype, *shape: int) -> Field:
+        field = Field(self.size, dtype, shape)
+        self.size += math.ceil(field.bytes / ALIGNMENT) * ALIGNMENT
+        return field
+
+    def _add_bags(self, bags: int, entries: int) -> list[Field]:
+        by_entry = [self._add(dtype, entries) for dtype in (torch.int64, torch.float32, torch.bool)]
+        return [*by_entry, self._add(torch.int64, bags + 1)]
 
     def batch(self, block: Tensor) -> Padded:
         """Views of the block."""
-        views = [block[place].view(kind) for place, kind in self.places]
-        batch = Padded._make([*views[:4], Bags(*views[5:9]), Bags(*views[9:])])
-        batch.weight = views[4]
+        batch = Padded(
+            offsets=self.offsets.view(block),
+            question=self.question.view(block),
+            answer=self.answer.view(block),
+            correct=self.correct.view(block),
+            questions=Bags(*(field.view(block) for field in self.questions)),
+            answers=Bags(*(field.view(block) for field in self.answers)),
+            inputs={name: field.view(block) for name, field in self.inputs.items()},
+        )
+        batch.weight = self.weight.view(block)
         return batch
 
-    def arrays(self, block: Tensor) -> Any:
-        """Views of a block on the host, for `fill`."""
-        views = tuple(block[place].view(kind).numpy() for place, kind in self.places)
-        return views[:5], views[5:9], views[9:]
+    def fill(self, batch: Batch, padded: Padded) -> None:
+        """Writes a batch into the views of a block on the host."""
+        _fill_steps(_arrays(batch[:4]), _arrays(padded[:4]), padded.weight.numpy())
+        _fill_bags(_arrays(batch.questions), _arrays(padded.questions))
+        _fill_bags(_arrays(batch.answers), _arrays(padded.answers))
+        for name, values in batch.inputs.items():
+            room = padded.inputs[name].numpy()
+            np.take(values.numpy(), np.arange(len(room)), axis=0, out=room, mode="wrap")
+
+
+def _arrays(tensors: Any) -> tuple[ndarray, ...]:
+    return tuple(tensor.numpy() for tensor in tensors)
 
 
 @kernel
 def _extend(offsets: ndarray, padded: ndarray, entries: int) -> None:
     """The added groups share the spare entries evenly, so that none is a long wait."""
-    groups, spare = len(padded) - len(offsets), entries - offsets[-1]
+    groups = len(padded) - len(offsets)
+    spare = entries - offsets[-1]
     padded[: len(offsets)] = offsets
     for n in range(groups):
         padded[len(offsets) + n] = offsets[-1] + spare * (n + 1) // groups
 
 
 @kernel
-def _fill_bags(bags: Any, padded: Any) -> None:
-    (tag, share, own, offsets), size = padded, len(bags[0])
-    tag[:size], share[:size], own[:size] = bags[:3]
-    tag[size:], share[size:], own[size:] = 0, 0, False
-    _extend(bags[3], offsets, len(tag))
+def _fill_bags(real: Any, padded: Any) -> None:
+    real_tag, real_share, real_own, real_offsets = real
+    tag, share, own, offsets = padded
+    size = len(real_tag)
+    tag[:size] = real_tag
+    tag[size:] = 0
+    share[:size] = real_share
+    share[size:] = 0
+    own[:size] = real_own
+    own[size:] = False
+    _extend(real_offsets, offsets, len(tag))
 
 
 @kernel
-def fill(arrays: Any, padded: Any) -> None:
-    real, (offsets, question, answer, correct, weight) = arrays[0], padded[0]
-    steps = len(real[1])
+def _fill_steps(real: Any, padded: Any, weight: ndarray) -> None:
+    real_offsets, real_question, real_answer, real_correct = real
+    offsets, question, answer, correct = padded
+    steps = len(real_question)
     for t in range(len(question)):
         source = t % steps  # repeats spread over the tables' rows, where one row would be a queue
-        question[t], answer[t], correct[t] = real[1][source], real[2][source], real[3][source]
+        question[t] = real_question[source]
+        answer[t] = real_answer[source]
+        correct[t] = real_correct[source]
         weight[t] = (t < steps) / steps
-    _extend(real[0], offsets, len(question))
-    _fill_bags(arrays[1], padded[1])
-    _fill_bags(arrays[2], padded[2])
+    _extend(real_offsets, offsets, len(question))

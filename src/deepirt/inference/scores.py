@@ -1,6 +1,6 @@
 """The figures in metrics.json."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -18,7 +18,8 @@ def blocks(values: ndarray) -> list[ndarray]:
 
 def auc(logit: ndarray, correct: ndarray) -> float | None:
     """The chance that a right answer outranks a wrong one, ties counting half. Exact."""
-    right, wrong = np.sort(logit[correct == 1]), np.sort(logit[correct == 0])
+    right = np.sort(logit[correct == 1])
+    wrong = np.sort(logit[correct == 0])
     if not len(right) or not len(wrong):
         return None
     below = sum(
@@ -28,15 +29,22 @@ def auc(logit: ndarray, correct: ndarray) -> float | None:
     return below / (2 * len(right) * len(wrong))
 
 
-def calibration(
-    logit: ndarray, correct: ndarray, bins: int = 10
-) -> tuple[ndarray, ndarray, ndarray]:
-    """Count, mean forecast and right rate, for each bin of probability that holds answers."""
+class Calibration(NamedTuple):
+    """For each bin of probability that holds answers."""
+
+    answers: ndarray
+    forecast: ndarray  # the mean prediction
+    observed: ndarray  # the share that was right
+
+
+def calibration(logit: ndarray, correct: ndarray, bins: int = 10) -> Calibration:
     chance = sigmoid(logit)
     which = np.minimum((chance * bins).astype(int), bins - 1)
-    count, forecast, right = (np.bincount(which, x, bins) for x in (None, chance, correct))
+    count = np.bincount(which, minlength=bins)
+    forecast = np.bincount(which, chance, bins)
+    right = np.bincount(which, correct, bins)
     used = count > 0
-    return count[used], forecast[used] / count[used], right[used] / count[used]
+    return Calibration(count[used], forecast[used] / count[used], right[used] / count[used])
 
 
 def calibration_error(logit: ndarray, correct: ndarray) -> float:
@@ -45,11 +53,13 @@ def calibration_error(logit: ndarray, correct: ndarray) -> float:
 
 
 def score(logit: ndarray, correct: ndarray) -> dict[str, Any]:
-    hits = loss = squares = 0.0
-    for z, y in zip(blocks(logit), blocks(correct), strict=True):
-        against = (z * (1 - 2 * y)).astype(np.float64)
-        surprise = against.clip(0) + np.log1p(np.exp(-abs(against)))
-        hits += np.count_nonzero((z > 0) == y)
+    hits = 0
+    loss = 0.0
+    squares = 0.0
+    for logits, results in zip(blocks(logit), blocks(correct), strict=True):
+        against = (logits * (1 - 2 * results)).astype(np.float64)  # the logit of the other result
+        surprise = against.clip(0) + np.log1p(np.exp(-abs(against)))  # −log p(the result)
+        hits += int(np.count_nonzero((logits > 0) == results))
         loss += surprise.sum()
         squares += np.square(np.expm1(-surprise)).sum()
     return {
@@ -59,6 +69,11 @@ def score(logit: ndarray, correct: ndarray) -> dict[str, Any]:
         "rmse": float(np.sqrt(squares / len(logit))),
         "answers": len(logit),
     }
+
+
+def headline(metrics: dict[str, Any]) -> str | None:
+    """The part whose scores stand for a run: "test", or failing that "val"."""
+    return next((part for part in ("test", "val") if part in metrics), None)
 
 
 def in_words(scores: dict[str, Any]) -> str:

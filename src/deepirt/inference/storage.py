@@ -2,95 +2,204 @@
 
 import hashlib
 import json
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError
 from safetensors import torch as safetensors
 
-from deepirt import files
+from deepirt import files, outputs
+from deepirt.data.log import ItemVectors
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
-from deepirt.inference.committee import Committee
-from deepirt.models.contract import class_name, find_class
+from deepirt.inference.ensemble import Ensemble
+from deepirt.models.classes import known_class
+from deepirt.models.contract import Model, class_name
+from deepirt.run_files import RunFiles
 
 FORMAT = 1
-MANIFEST = "model.json"
+_VOCABULARY = ("tag", "items", "skills", "item_skills", "skill_names")
+_DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    SafetensorError,
+)
 
 
-def serialize(committee: Committee) -> tuple[list[dict[str, Any]], bytes]:
-    members = [
-        {
-            "class": class_name(type(model)),
-            "arguments": model.arguments,
-            "weight": weight,
-            "vocabulary": {
-                name: vars(model.vocabulary)[name] for name in Vocabulary.__match_args__
-            },
-        }
-        for model, weight in zip(committee.models, committee.weights, strict=True)
-    ]
-    tensors = torch.nn.ModuleList(committee.models).state_dict()
-    return members, safetensors.save({name: t.clone().contiguous() for name, t in tensors.items()})
+class Serialized(NamedTuple):
+    members: list[dict[str, Any]]
+    weights: bytes
 
 
-def save(folder: Path, committee: Committee, about: dict[str, Any]) -> None:
+class Loaded(NamedTuple):
+    ensemble: Ensemble
+    about: dict[str, Any]  # the other fields of a `Tracer`
+
+
+def serialize(ensemble: Ensemble) -> Serialized:
+    tensors = dict(torch.nn.ModuleList(ensemble.models).state_dict())
+    members = []
+    for n, (model, weight) in enumerate(zip(ensemble.models, ensemble.weights, strict=True)):
+        vocabulary = {name: getattr(model.vocabulary, name) for name in _VOCABULARY}
+        for name, vectors in model.vocabulary.item_vectors.items():
+            vocabulary.setdefault("item_vectors", {})[name] = vectors.items
+            tensors[_vectors_key(n, name)] = torch.tensor(vectors.values)
+        member = {"class": class_name(type(model)), "arguments": model.arguments}
+        members.append(member | {"weight": weight, "vocabulary": vocabulary})
+    separate = {name: tensor.clone().contiguous() for name, tensor in tensors.items()}
+    return Serialized(members, safetensors.save(separate))
+
+
+def fingerprint(ensemble: Ensemble) -> bytes:
+    """Identifies a model to the student states that are saved from it."""
+    members, weights = serialize(ensemble)
+    return hashlib.sha256(json.dumps(members, sort_keys=True).encode() + weights).digest()[:16]
+
+
+def without_paths(value: Any) -> Any:
+    """Settings with each absolute path cut to its last name, as they may be shared."""
+    if isinstance(value, dict):
+        return {key: without_paths(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [without_paths(inner) for inner in value]
+    if isinstance(value, str):
+        for path in PurePosixPath(value), PureWindowsPath(value):
+            if (path.is_absolute() or value.startswith("~/")) and path.name:
+                return path.name
+    return value
+
+
+def check_free(folder: Path, ensemble: Ensemble) -> None:
+    """Refuses a folder where saving would replace a user's file, or a part of another run."""
+    run = RunFiles(folder)
+    earlier = _manifest_in(run)
+    outputs.check_replaceable(run.manifest, lambda _: bool(earlier))
+    outputs.check_replaceable(run.metrics, lambda path: _holds(path, earlier.get("metrics")))
+    is_same = earlier.get("weights") == _weights_path(run, serialize(ensemble).weights).name
+    if _record_in(run) and not is_same:
+        raise DeepIRTError(
+            f"{folder} holds another run, whose other files would then describe the wrong model. "
+            "Choose another directory, or delete this one."
+        )
+
+
+def save(folder: Path, ensemble: Ensemble, about: dict[str, Any]) -> None:
+    """`about` holds the other fields of a `Tracer`."""
+    run = RunFiles(folder)
+    earlier_weights = _manifest_in(run).get("weights")
+    members, weights = serialize(ensemble)
     # Weights are named by their checksum and written first: until the manifest is replaced, it
     # still points at the old ones.
-    members, weights = serialize(committee)
-    name = _weights_name(weights)
-    files.write(folder / name, weights)
-    manifest = {"format": FORMAT, "weights": name, **about, "members": members}
-    files.write_json(folder / MANIFEST, manifest)
-    for old in folder.glob(f"weights-{'[0-9a-f]' * 16}.safetensors"):
-        if old.name != name:
+    path = _weights_path(run, weights)
+    files.write(path, weights)
+    shared = about | {"config": without_paths(about["config"]), "data": _shared(about["data"])}
+    run.metrics.unlink(missing_ok=True)  # so that it never describes another model
+    files.write_json(
+        run.manifest, {"format": FORMAT, "weights": path.name, **shared, "members": members}
+    )
+    for old in folder.glob(run.weights("?" * 16).name):
+        if old.name == earlier_weights and old != path:
             old.unlink()
+    files.write_json(run.metrics, about["metrics"])
 
 
-def _weights_name(weights: bytes) -> str:
-    return f"weights-{hashlib.sha256(weights).hexdigest()[:16]}.safetensors"
-
-
-def load(folder: Path) -> tuple[Committee, dict[str, Any]]:
-    if not (folder / MANIFEST).is_file():
+def load(folder: Path) -> Loaded:
+    run = RunFiles(folder)
+    if not run.manifest.is_file():
         raise DeepIRTError(
-            f"{folder} is not a finished run: it has no {MANIFEST}. Name the directory that "
-            "training printed, or repeat the training command to finish it."
+            f"{folder} is not a finished run: it has no {run.manifest.name}. Name the directory "
+            "that training printed, or repeat the training command to finish it."
         )
     try:
-        about = json.loads((folder / MANIFEST).read_bytes())
-        if (found := about.pop("format")) != FORMAT:
-            raise DeepIRTError(
-                f"{folder} has format {found}, and this deepirt reads {FORMAT}. Upgrade deepirt."
-            )
-        name, members = about.pop("weights"), about.pop("members")
-        weights = (folder / Path(name).name).read_bytes()
-        if _weights_name(weights) != name:
-            raise ValueError(f"{name} does not match its checksum")
-        with torch.random.fork_rng(devices=[]):  # building a model draws its first weights
-            models = [
-                find_class(m["class"])(_vocabulary(**m["vocabulary"]), **m["arguments"]).eval()
-                for m in members
-            ]
-        torch.nn.ModuleList(models).load_state_dict(safetensors.load(weights))
-        return Committee(models, [float(member["weight"]) for member in members]), about
+        return _load(run)
     except DeepIRTError:
         raise
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-        SafetensorError,
-    ) as error:
-        cause = f"{type(error).__name__}: {str(error).splitlines()[0][:120]}"
+    except _DAMAGE as error:
+        first_line = str(error).partition("\n")[0]
         raise DeepIRTError(
-            f"{folder} is damaged ({cause}). Copy it again, or train again."
+            f"{folder} is damaged ({type(error).__name__}: {first_line[:120]}). Copy it again, or "
+            "train again."
         ) from error
 
 
-def _vocabulary(item_skills: dict[str, list[str]], **rest: Any) -> Vocabulary:
-    return Vocabulary(item_skills={item: tuple(k) for item, k in item_skills.items()}, **rest)
+def _load(run: RunFiles) -> Loaded:
+    about = json.loads(run.manifest.read_bytes())
+    version = about.pop("format")
+    if version != FORMAT:
+        raise DeepIRTError(
+            f"{run.folder} has format {version}, and this deepirt reads {FORMAT}. Upgrade deepirt."
+        )
+    name = about.pop("weights")
+    weights = (run.folder / Path(name).name).read_bytes()
+    if _weights_path(run, weights).name != name:
+        raise ValueError(f"{name} does not match its checksum")
+    tensors = safetensors.load(weights)
+    members = about.pop("members")
+    with torch.random.fork_rng(devices=[]):  # building a model draws its first weights
+        models = [_build(n, member, tensors) for n, member in enumerate(members)]
+    torch.nn.ModuleList(models).load_state_dict(tensors)
+
+    # Only a whole run directory knows where its log was.
+    record = _record_in(run)
+    if record and record["checksum"] == about["data"].get("checksum"):
+        about["data"]["files"] = record["files"]
+    return Loaded(Ensemble(models, [float(member["weight"]) for member in members]), about)
+
+
+def _build(n: int, member: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Model:
+    """Takes the member's item vectors out of `tensors`."""
+    stored = member["vocabulary"]
+    item_skills = {item: tuple(skills) for item, skills in stored["item_skills"].items()}
+    vectors = {
+        name: ItemVectors(items, tensors.pop(_vectors_key(n, name)).numpy())
+        for name, items in stored.get("item_vectors", {}).items()
+    }
+    vocabulary = Vocabulary(**stored | {"item_skills": item_skills, "item_vectors": vectors})
+    return known_class(member["class"])(vocabulary, **member["arguments"]).eval()
+
+
+def _vectors_key(member: int, name: str) -> str:
+    return f"item_vectors.{member}.{name}"
+
+
+def _weights_path(run: RunFiles, weights: bytes) -> Path:
+    return run.weights(hashlib.sha256(weights).hexdigest())
+
+
+def _shared(data: dict[str, Any]) -> dict[str, Any]:
+    """The record of a log, with its files' checksums and not their paths."""
+    if "files" not in data:
+        return data
+    checksums = {key: {"sha256": file["sha256"]} for key, file in data["files"].items()}
+    return data | {"files": checksums}
+
+
+def _manifest_in(run: RunFiles) -> dict[str, Any]:
+    """Empty unless the folder has a manifest of ours."""
+    return _json_with(run.manifest, {"format", "weights", "members"})
+
+
+def _record_in(run: RunFiles) -> dict[str, Any]:
+    """Empty unless the folder is a run's."""
+    return _json_with(run.data, {"checksum", "files", "split"})
+
+
+def _json_with(path: Path, keys: set[str]) -> dict[str, Any]:
+    found = _read_json(path)
+    return found if isinstance(found, dict) and keys <= found.keys() else {}
+
+
+def _holds(path: Path, value: Any) -> bool:
+    return value is not None and json.dumps(_read_json(path)) == json.dumps(value)
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,82 +11,53 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deepirt import files
 from deepirt.data import source as data_source
-from deepirt.data.log import Log
+from deepirt.data.log import Log, Question
 from deepirt.data.readers import OPTIONS, Answers, read_log
+from deepirt.data.settings import DataSettings
 from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.inference import fitted, knowledge, scores, storage
-from deepirt.inference.committee import Committee, Outputs
-from deepirt.inference.live import Student, Tutor
+from deepirt.inference.ensemble import Ensemble, Outputs
+from deepirt.inference.live import LiveModel, Student
 
 MAX_STATES = 100_000_000  # rows of a knowledge table held in memory
 
 
 @dataclass(repr=False, eq=False)
 class Tracer:
-    committee: Committee
+    """A trained model or ensemble, with the record of its training.
+
+    A method's `source` is a file, a folder or a DataFrame of answers, and its `options` are those
+    of `deepirt.read`. The run's own reading settings are tried first.
+
+    Attributes:
+        ensemble: Its `models` and their `weights`. Most tracers have one.
+        name: The model's name.
+        metrics: What metrics.json holds.
+        config: The resolved settings that trained it.
+        data: The log's checksum, counts and split.
+        history: A row for each epoch.
+    """
+
+    ensemble: Ensemble
     name: str = ""
-    metrics: dict[str, Any] = field(default_factory=dict)  # what metrics.json holds
-    config: dict[str, Any] = field(default_factory=dict)  # the resolved config that trained it
-    data: dict[str, Any] = field(default_factory=dict)  # the log's checksum, counts and split
-    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each epoch
+    metrics: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        part = next((part for part in ("test", "val") if part in self.metrics), None)
-        scored = f", {part} {scores.in_words(self.metrics[part])}" if part else ""
-        caveat = f". {self.metrics['caveat']}" if "caveat" in self.metrics else ""
-        return f"<Tracer {self.name}{scored}{caveat}>"
+        text = self.name
+        part = scores.headline(self.metrics)
+        if part:
+            text += f", {part} {scores.in_words(self.metrics[part])}"
+        if "caveat" in self.metrics:
+            text += f". {self.metrics['caveat']}"
+        return f"<Tracer {text}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)}
-
-    def read(self, source: Answers | None, **options: Any) -> Log:
-        """Reads new answers as the run's own were read, where that fits. None gives its own."""
-        if source is None:
-            return data_source.reload(self.config.get("data", {}), self.data)
-        given = {k: v for k, v in self.config.get("data", {}).items() if k in OPTIONS}
-        given |= {k: f["path"] for k, f in self.data.get("files", {}).items() if k in OPTIONS}
-        given["columns"] = {k: v for k, v in given.get("columns", {}).items() if v is not None}
-        given = {k: v for k, v in given.items() if v not in (None, "auto", {})}
-        if not given or _is_log(source):
-            return read_log(source, **options)
-        try:
-            log = read_log(source, **given | options)
-        except DeepIRTError:
-            with suppress(DeepIRTError):
-                return read_log(source, **options)
-            raise
-        if not log.correct.any():  # the run's pass mark may have met plain ones and zeros
-            with suppress(DeepIRTError):
-                return read_log(source, **options)
-        return log
-
-    def held_out(self, log: Log) -> Part | None:
-        """If `log` is the run's own: its test answers, or else its validation answers, if any."""
-        if log.checksum != self.data.get("checksum"):
-            return Part.of(log)
-        if log.test_from is None and self.data["own_test"]:
-            return None  # the same answers without their split: none is known to be held out
-        parts = data_source.split(log, self.config["data"])
-        unused = not self.config["refit"] and self.config["refit_epochs"] is None
-        return parts.test if len(parts.test) else parts.val if unused else None
-
-    def unseen(self, log: Log) -> str:
-        """A sentence on the answers whose question the model never met, if there are any."""
-        vocabulary = self.committee.vocabulary
-        strange = np.array([not any(own for *_, own in vocabulary.bag(q)) for q in log.questions])
-        if not (count := np.count_nonzero(strange[log.question])):
-            return ""
-        kind = "items" if vocabulary.item_tags else "skills"
-        return (
-            f"{count:,} of {len(log):,} answers are on {kind} that training never met, and are "
-            "predicted from similar ones."
-        )
-
-    def logits(self, log: Log, part: Part) -> np.ndarray:
-        return self.committee.logits(self.committee.encode(log), part)
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def score(self, source: Answers | None = None, **options: Any) -> dict[str, Any]:
         """AUC, accuracy, loss and RMSE over every answer, or with no source, the held-out ones."""
@@ -98,24 +69,16 @@ class Tracer:
             )
         return scores.score(self.logits(log, part), part.take(log.correct))
 
-    def predictions(self, log: Log, rows: int = 1 << 20) -> Iterator[pd.DataFrame]:
-        """`predict`, so many rows at a time, indexed by the source's rows."""
-        stream = self.committee.stream(self.committee.encode(log), Part.of(log))
-        outputs, order = (
-            Outputs.join([found for _, found in stream]),
-            log.row.argsort(kind="stable"),
-        )
-        for chosen in np.split(order, range(rows, len(order), rows)):
-            found = outputs.map(lambda x: x[chosen]).columns()  # noqa: B023
-            yield log.frame(chosen).assign(**found).set_axis(log.row[chosen].astype(np.int64))
-
     def predict(self, source: Answers, **options: Any) -> pd.DataFrame:
-        """Each answer, in the source's order, with what the model expected before it."""
+        """Each answer, in the source's order, with what the model expected before it.
+
+        Adds `p_correct`, and `ability`, `difficulty` or `mastery` where the model has them.
+        """
         log = self.read(source, **options)
         frame = next(self.predictions(log, len(log)))
-        return (
-            frame.set_axis(source.index[frame.index]) if isinstance(source, pd.DataFrame) else frame
-        )
+        if isinstance(source, pd.DataFrame):
+            return frame.set_axis(source.index[frame.index])
+        return frame
 
     def knowledge(
         self,
@@ -124,52 +87,160 @@ class Tracer:
         every_step: bool = False,
         **options: Any,
     ) -> pd.DataFrame:
-        """A row for each student and skill, after their last answer or after every one."""
-        log, vocabulary = self.read(source, **options).only(students), self.committee.vocabulary
-        size = len(log if every_step else log.students) * len(vocabulary.skills or vocabulary.items)
+        """A row for each student and skill.
+
+        Args:
+            source: The answers; by default, the run's own log.
+            students: The ids of those to include; by default, all.
+            every_step: After each answer, and not only after the last.
+        """
+        log = self.read(source, **options).only(students)
+        vocabulary = self.ensemble.vocabulary
+        moments = len(log) if every_step else len(log.students)
+        size = moments * len(vocabulary.skills or vocabulary.items)
         if size > MAX_STATES:
             raise DeepIRTError(
                 f"That table would have {size:,} rows, past the limit of {MAX_STATES:,}. Choose "
                 "students, or write it to a file with `deepirt knowledge`."
             )
-        return pd.concat(knowledge.tables(self.committee, log, every_step), ignore_index=True)
+        return pd.concat(knowledge.tables(self.ensemble, log, every_step), ignore_index=True)
 
     def items(self) -> pd.DataFrame:
         """Each training item's answers, difficulty, and chance for a new student."""
-        return fitted.items(self.committee)
+        return fitted.items(self.ensemble)
 
     def skills(self) -> pd.DataFrame:
         """As `items`, for skills; BKT adds init, learn, guess and slip."""
-        return fitted.skills(self.committee)
-
-    @cached_property
-    def _tutor(self) -> Tutor:
-        return Tutor(self.committee)
+        return fitted.skills(self.ensemble)
 
     def student(
         self, history: Answers | None = None, state: bytes | str | PathLike[str] | None = None
     ) -> Student:
-        """A live student: fresh, from a saved `state`, after a `history`, or both in that order."""
-        student = Student(self._tutor)
+        """A live student, who is new unless given one of these, or both.
+
+        Args:
+            history: One student's answers, which come after `state`.
+            state: What `Student.to_bytes` gave, or the path that `Student.save` wrote.
+        """
+        student = Student(self._live)
         if state is not None:
             student._restore(state)
-        if history is not None and not (isinstance(history, pd.DataFrame) and history.empty):
+        is_empty = isinstance(history, pd.DataFrame) and history.empty
+        if history is not None and not is_empty:
             student._replay(self.read(history))
         return student
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Writes all that `deepirt.load` needs, and no student's id or answer."""
-        folder, about = Path(folder).expanduser(), self.__getstate__()
-        storage.save(folder, about.pop("committee"), about)
-        files.write_json(folder / "metrics.json", self.metrics)
+        """Writes all that `deepirt.load` needs: no student's id or answer, and no path.
+
+        Args:
+            folder: Where to. A model saved there earlier is replaced; another run is refused.
+        """
+        folder = Path(folder).expanduser()
+        storage.check_free(folder, self.ensemble)
+        self.write(folder)
+
+    def write(self, folder: Path) -> None:
+        """`save`, into the directory of this tracer's own run."""
+        about = self.__getstate__()
+        del about["ensemble"]
+        storage.save(folder, self.ensemble, about)
 
     @staticmethod
     def load(folder: str | PathLike[str]) -> "Tracer":
-        committee, about = storage.load(Path(folder).expanduser())
+        """See `deepirt.load`."""
+        ensemble, about = storage.load(Path(folder).expanduser())
         try:
-            return Tracer(committee, **about)
+            return Tracer(ensemble, **about)
         except TypeError as error:
             raise DeepIRTError(f"{folder} is damaged ({error}). Copy it again.") from error
+
+    @cached_property
+    def _live(self) -> LiveModel:
+        return LiveModel(self.ensemble)
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """The files that it was trained on, by their setting, where it knows their place."""
+        recorded = self.data.get("files", {})
+        return {key: Path(file["path"]) for key, file in recorded.items() if "path" in file}
+
+    def read(self, source: Answers | None, **options: Any) -> Log:
+        """Reads new answers as the run's own were read, where that fits. None gives its own."""
+        if source is None:
+            return data_source.reload(self.config.get("data", {}), self.data, self.ensemble.inputs)
+        options = self.ensemble.inputs.reading_options() | options
+        if _is_log(source):
+            return read_log(source, **options)
+        log = self._read_like_own(source, options)
+        had_q_matrix = "q_matrix" in self.data.get("files", {})
+        if had_q_matrix and "q_matrix" not in self.files and "q_matrix" not in options:
+            return _with_skills(log, self.ensemble.vocabulary.item_skills)
+        return log
+
+    def _read_like_own(self, source: Answers, options: dict[str, Any]) -> Log:
+        own = self._own_options()
+        if not own:
+            return read_log(source, **options)
+        try:
+            log = read_log(source, **own | options)
+        except DeepIRTError:
+            with suppress(DeepIRTError):
+                return read_log(source, **options)
+            raise
+        if not log.correct.any():  # the run's pass mark may have met plain ones and zeros
+            with suppress(DeepIRTError):
+                return read_log(source, **options)
+        return log
+
+    def _own_options(self) -> dict[str, Any]:
+        """The reading settings that the run was given."""
+        settings = self.config.get("data", {})
+        own = {key: x for key, x in settings.items() if key not in data_source.PATHS}
+        own |= self.files
+        columns = settings.get("columns", {})
+        own["columns"] = {part: name for part, name in columns.items() if name is not None}
+        return {key: x for key, x in own.items() if key in OPTIONS and x not in (None, "auto", {})}
+
+    def held_out(self, log: Log) -> Part | None:
+        """The answers of `log` that training did not use, if any are known.
+
+        In the run's own log, these are its test answers, or else its validation answers.
+        """
+        if log.checksum != self.data.get("checksum"):
+            return Part.of(log)
+        parts = data_source.recorded_split(log, DataSettings.parse(self.config["data"]), self.data)
+        if parts is None:
+            return None
+        if len(parts.test):
+            return parts.test
+        was_refitted = self.config["refit"] or self.config["refit_epochs"] is not None
+        return None if was_refitted else parts.val
+
+    def unseen(self, log: Log) -> str:
+        """A sentence on the answers whose question the model never met, if there are any."""
+        vocabulary = self.ensemble.vocabulary
+        is_met = [any(entry.own for entry in vocabulary.bag(q)) for q in log.questions]
+        count = np.count_nonzero(~np.array(is_met)[log.question])
+        if not count:
+            return ""
+        kind = "items" if vocabulary.item_tags else "skills"
+        return (
+            f"{count:,} of {len(log):,} answers are on {kind} that training never met, and are "
+            "predicted from similar ones."
+        )
+
+    def logits(self, log: Log, part: Part) -> np.ndarray:
+        """For each of the part's answers that count."""
+        return self.ensemble.logits(self.ensemble.encode(log), part)
+
+    def predictions(self, log: Log, rows: int = 1 << 20) -> Iterator[pd.DataFrame]:
+        """`predict`, so many rows at a time, indexed by the source's rows."""
+        outputs = Outputs.join(list(self.ensemble.stream(self.ensemble.encode(log), Part.of(log))))
+        order = log.row.argsort(kind="stable")
+        for chosen in np.split(order, range(rows, len(order), rows)):
+            frame = log.frame(chosen).assign(**outputs.at(chosen).columns())
+            yield frame.set_axis(log.row[chosen].astype(np.int64))
 
 
 def _is_log(source: Any) -> bool:
@@ -178,3 +249,9 @@ def _is_log(source: Any) -> bool:
         return isinstance(source, Log)
     named = {"student", "skills", "correct"} <= set(source)
     return named and len(source) > 0 and isinstance(source["skills"].iloc[0], tuple)
+
+
+def _with_skills(log: Log, item_skills: dict[str, tuple[str, ...]]) -> Log:
+    """A shared model has no Q-matrix at hand, but knows what that said of each training item."""
+    questions = [Question(q.item, item_skills.get(q.item, q.skills)) for q in log.questions]
+    return replace(log, questions=questions)

@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from deepirt.data.batches import Bags, Batch
-from deepirt.models.contract import Model, Prediction, State, reshaped
+from deepirt.models.contract import Known, Model, Prediction, State, reshaped
 from deepirt.ops.runtime.launch import array
 
 Tags = tuple[ndarray, ...]  # each question's tags: a `TagTable`, as the plain tuple kernels take
@@ -58,7 +58,9 @@ class Classical(Model):
         steps, tags = steps_and_tags(batch)
         return _prediction(self.follow(steps, tags, arrays, learns=True), arrays)
 
-    def ask(self, questions: Bags, state: State | None = None) -> Prediction:
+    def ask(
+        self, questions: Bags, state: State | None = None, inputs: Known | None = None
+    ) -> Prediction:
         """Each student takes every question as a step, and learns from none."""
         arrays = [array(part) for part in state] if state else self.fresh(1)
         students = len(arrays[0])

@@ -8,10 +8,16 @@ from torch.nn import functional as F
 
 from deepirt.data.batches import Bags, Batch, owners
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.errors import check_number
+from deepirt.errors import check_count, check_number
 from deepirt.ops.dense import Activation, dense
 
 SD = 0.1  # memories and embeddings start from a Gaussian this wide
+MAX_SIZE = 4096  # far above the paper's 200, and below a slip that would exhaust memory
+
+
+def check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        check_count(f"model.{name}", size, most=MAX_SIZE)
 
 
 def gaussian(*shape: int, sd: float = SD) -> nn.Parameter:
@@ -23,6 +29,7 @@ def glorot(inputs: int, outputs: int) -> Tensor:
 
 
 def by_bag(entries: Tensor, bags: Bags) -> Tensor:
+    """Sums a row for each entry into a row for each bag."""
     summed = entries.new_zeros(bags.size, *entries.shape[1:])
     return summed.index_add_(0, owners(bags.offsets, len(entries)), entries)
 
@@ -33,12 +40,15 @@ class _SparseRows(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, tag: Tensor) -> Tensor:
-        ctx.table, ctx.tag = table, tag
+        ctx.table = table
+        ctx.tag = tag
         return table.index_select(0, tag)
 
     @staticmethod
     def backward(ctx: Any, d_rows: Tensor) -> Any:
-        table, rows, known = ctx.table, ctx.tag[None], ctx.table.grad
+        table = ctx.table
+        rows = ctx.tag[None]
+        known = table.grad
         if known is not None and not known.is_sparse:  # a model also used the table whole
             known.index_add_(0, ctx.tag, d_rows)
             return None, None
@@ -61,9 +71,9 @@ class TagEmbedding(nn.Module):
         self.sparse = False  # set by an optimizer that can update only the rows in a batch
 
     def rows(self, tag: Tensor) -> Tensor:
-        return (
-            _SparseRows.apply(self.weight, tag) if self.sparse else self.weight.index_select(0, tag)
-        )
+        if self.sparse:
+            return _SparseRows.apply(self.weight, tag)
+        return self.weight.index_select(0, tag)
 
     def forward(self, bags: Bags) -> Tensor:
         if bags.tag.shape[0] == bags.size:  # single tags, whose shares are 1
@@ -82,6 +92,8 @@ class TagEmbedding(nn.Module):
 
 
 class Dense(nn.Module):
+    """activation(x W + b), from x [rows, inputs] to [rows, outputs]."""
+
     def __init__(self, inputs: int, outputs: int, activation: Activation = "linear") -> None:
         super().__init__()
         self.weight = nn.Parameter(glorot(inputs, outputs))
@@ -107,7 +119,8 @@ class Dropout(nn.Module):
             return F.dropout(x, self.dropped / 256)
         bits = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
         byte = bits.view(torch.uint8)[: x.numel()].view(x.shape)
-        return x * byte.to(x.dtype).ge_(self.dropped).mul_(256 / (256 - self.dropped))
+        kept = byte.to(x.dtype).ge_(self.dropped)
+        return x * kept.mul_(256 / (256 - self.dropped))
 
 
 class Shrinkage(nn.Module):
@@ -126,9 +139,11 @@ class Shrinkage(nn.Module):
         answers = [vocabulary.items[item] for item in vocabulary.item_tags]
         answers += [vocabulary.skills[skill] for skill in vocabulary.skill_tags]
         kind = (torch.arange(len(answers) + 1) > len(vocabulary.item_tags)).long()
-        self.register_buffer("per_answer", 1 / torch.tensor([torch.inf, *answers]), False)
-        self.register_buffer("kind", kind, False)
-        self.register_buffer("precisions", precisions.float(), False)
+        self.register_buffer(
+            "per_answer", 1 / torch.tensor([torch.inf, *answers]), persistent=False
+        )
+        self.register_buffer("kind", kind, persistent=False)
+        self.register_buffer("precisions", precisions.float(), persistent=False)
 
     def forward(self, table: TagEmbedding, bags: Bags, batch: Batch) -> Tensor:
         """The mean penalty of the batch's steps. `bags` stands for its questions."""

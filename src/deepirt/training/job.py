@@ -1,75 +1,141 @@
-"""One job: a plain config goes in, and a trained and scored model comes out."""
+"""One job: settings go in, and a trained and scored model comes out."""
 
 import inspect
 import os
-import pkgutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from deepirt.components import Component
 from deepirt.data import source
-from deepirt.data.batches import Sequences
 from deepirt.data.log import Log
 from deepirt.data.splits import Part, Split
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.errors import DeepIRTError, check_choice, check_count
-from deepirt.inference import scores
-from deepirt.inference.committee import Committee
+from deepirt.errors import DeepIRTError
+from deepirt.inference import checks, scores
+from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.tracer import Tracer
-from deepirt.models.contract import Model, find_class
-from deepirt.training import journal, run_folder
+from deepirt.models.contract import Model, class_name, inputs_of, is_ours, sequences_for
+from deepirt.run_files import PHASES, RunFiles
+from deepirt.training import baseline, identity, run_directory, tracking
+from deepirt.training.run_directory import Scored
+from deepirt.training.settings import Settings
 from deepirt.training.task import Outcome, Task
+from deepirt.training.tracking import Tracker
+from deepirt.training.weights_and_biases import capped
 
 _RANKS = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
-GRADIENT_DESCENT = {"_target_": "deepirt.training.lightning.gradient.fit"}
+_GRADIENT_DESCENT = Component("model.fit", "deepirt.training.lightning.fit.fit", {})
 
 
-def model_arguments(settings: dict[str, Any]) -> dict[str, Any]:
-    return {k: v for k, v in settings.items() if k not in ("_target_", "name", "fit")}
+class Checked(NamedTuple):
+    log: Log
+    parts: Split
+    model: Model  # untrained, with the vocabulary of `parts.train`
 
 
-def build(config: dict[str, Any], log: Log, train: Part) -> Model:
-    cls, data = find_class(config["model"]["_target_"]), config["data"]
-    tag = data["tag"]
-    if tag == "auto" and data["usual_tag"] and cls.prefers != "both":
-        tag = data["usual_tag"]
-    vocabulary = Vocabulary.learn(log, train, tag, cls.prefers)
-    torch.manual_seed(config["seed"])
+class Trained(NamedTuple):
+    model: Model
+    metrics: dict[str, Any]
+    scored: dict[str, Scored]  # "val" and "test", where they were scored
+
+
+def run(settings: Settings, folder: Path | None = None, log: Log | None = None) -> Tracer:
+    """Trains, or finishes the run that `folder` holds. Without a folder, nothing is written."""
+    with _own_torch(settings.threads), ExitStack() as stack:
+        checked = check(settings, log)
+        files = None if folder is None else RunFiles(folder)
+        if not is_writer(settings):
+            trained = _train(checked, replace(settings, score_test=False), Tracker(), files)
+            return Tracer(Ensemble([trained.model]), metrics=trained.metrics)
+
+        data = source.record(checked.log, checked.parts, settings.data)
+        data["code"] = identity.code_of(settings.model.cls)
+        config = _with_group(settings, data["name"])
+        if files:
+            stack.enter_context(run_directory.locked(files.folder))
+            run_directory.begin(files, config, data, checked.log, checked.parts)
+        if files and files.metrics.exists():
+            finished = Tracer.load(files.folder)
+            run_directory.check_finished(files, finished.config, config)
+            return finished
+
+        tracker = stack.enter_context(tracking.tracking(files, config))
+        model, metrics, scored = _train(checked, settings, tracker, files)
+        tracker.summarize(metrics)
+        tracer = Tracer(Ensemble([model]), settings.model.name, metrics, config, data, tracker.rows)
+        if files:
+            run_directory.write_predictions(files, checked.log, scored)
+            tracer.write(files.folder)
+            for phase in PHASES:
+                files.checkpoint(phase).unlink(missing_ok=True)
+        return tracer
+
+
+def check(settings: Settings, log: Log | None = None) -> Checked:
+    """Refuses wrong settings, data or a faulty model, before anything is trained or written."""
+    tracking.check(settings.logger)
+    log = load(settings) if log is None else log
+    parts = source.split(log, settings.data)
+    with torch.random.fork_rng(devices=[]):
+        model = build(settings, log, parts.train)
+        _check_fitter(model, settings)
+        _check_contract(model, settings)
+    return Checked(log, parts, model)
+
+
+def load(settings: Settings, **frames: Any) -> Log:
+    """The log, with the columns that the model declares. `frames` replace data.path and so on."""
+    inputs = inputs_of(settings.model.cls)
+    inputs.check()
+    return source.load(settings.data, inputs, frames)
+
+
+def build(settings: Settings, log: Log, train: Part) -> Model:
+    cls = settings.model.cls
+    tag = settings.data.tag
+    if tag == "auto" and settings.data.usual_tag and cls.prefers != "both":
+        tag = settings.data.usual_tag
+    vocabulary = Vocabulary.learn(log, train, tag, cls.prefers, cls.item_inputs)
+    torch.manual_seed(settings.seed)
     try:
-        return cls(vocabulary, **model_arguments(config["model"]))
+        return cls(vocabulary, **settings.model.arguments)
     except TypeError as error:
         raise DeepIRTError(f"The model settings do not fit {cls.__name__}: {error}") from error
 
 
-def _fitter(config: dict[str, Any]) -> tuple[Callable[..., Outcome], dict[str, Any]]:
-    options = dict(config["model"].get("fit", GRADIENT_DESCENT))
-    return pkgutil.resolve_name(options.pop("_target_")), options
+def is_writer(settings: Settings) -> bool:
+    """Of several processes that train one model, the first scores it and writes the files."""
+    is_first = all(os.environ.get(name, "0") == "0" for name in _RANKS)
+    return is_first or not settings.spans_processes
 
 
-def check(config: dict[str, Any], log: Log | None = None) -> tuple[Log, Split, Model]:
-    """Refuses wrong settings or data, before anything is trained or written."""
-    check_count("seed", config["seed"], 0, 2**63 - 1)
-    check_count("patience", config["patience"])
-    check_choice("refit", config["refit"], [True, False])
-    for name in "refit_epochs", "threads":
-        if config[name] is not None:
-            check_count(name, config[name])
-    source.check(config["data"])
-    journal.check(config["logger"])
-    log = source.load(config["data"]) if log is None else log
-    parts = source.split(log, config["data"])
-    with torch.random.fork_rng(devices=[]):
-        model = build(config, log, parts.train)
-    fit, options = _fitter(config)
-    if "fit" in config["model"] and spans_processes(config):
-        raise DeepIRTError(f"{config['model']['name']} is fitted in one process. Use trainer=cpu.")
-    if check_fit := getattr(inspect.getmodule(fit), "check", None):
-        check_fit(model, config, **options)
-    return log, parts, model
+def _check_fitter(model: Model, settings: Settings) -> None:
+    fitter = settings.model.fit or _GRADIENT_DESCENT
+    fit = fitter.resolve()
+    try:
+        inspect.signature(fit).bind(model, None, **fitter.arguments)
+    except TypeError as error:
+        raise DeepIRTError(f"The model.fit settings do not fit {fitter.target}: {error}") from error
+    check_options: Callable[..., None] | None = getattr(inspect.getmodule(fit), "check", None)
+    if check_options:
+        check_options(model, settings, **fitter.arguments)
+
+
+def _check_contract(model: Model, settings: Settings) -> None:
+    """In full for a user's model. Ours get a brief look, since their files may have been edited."""
+    is_own = is_ours(class_name(type(model)))
+    if is_own and settings.model.fit:
+        return
+    try:
+        checks.check_before_training(model, in_full=not is_own)
+    except checks.ContractError as error:
+        raise DeepIRTError(f"{error} Mend {type(model).__name__}; no score would hold.") from error
 
 
 @contextmanager
@@ -84,90 +150,63 @@ def _own_torch(threads: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def spans_processes(config: dict[str, Any]) -> bool:
-    trainer = config["trainer"]
-    return trainer["devices"] != 1 or trainer.get("num_nodes", 1) != 1
-
-
-def is_writer(config: dict[str, Any]) -> bool:
-    """Of several processes that train one model, the first scores it and writes the files."""
-    return not spans_processes(config) or all(os.environ.get(name, "0") == "0" for name in _RANKS)
-
-
-def run(config: dict[str, Any], folder: Path | None = None, log: Log | None = None) -> Tracer:
-    """Trains, or finishes the run that `folder` holds. Without a folder, nothing is written."""
-    log, parts, model = check(config, log)
-    if not is_writer(config):
-        unscored, unrecorded = config | {"score_test": False}, journal.Journal(None, config)
-        with _own_torch(config["threads"]):
-            model, metrics, _ = _train(model, log, parts, unscored, unrecorded, folder)
-        return Tracer(Committee([model]), metrics=metrics)
-    name, data = (
-        config["model"].get("name", type(model).__name__),
-        source.record(log, parts, config["data"]),
-    )
-    if config["logger"].get("group", "") is None:
-        config = config | {"logger": config["logger"] | {"group": f"{data['name']} {name}"}}
-    with run_folder.locked(folder) if folder else nullcontext(), _own_torch(config["threads"]):
-        if folder:
-            run_folder.begin(folder, config, data, log, parts)
-            if (folder / "metrics.json").exists():
-                return Tracer.load(folder)
-        with journal.Journal(folder, config) as record:
-            model, metrics, scored = _train(model, log, parts, config, record, folder)
-            record.summarize(metrics)
-            tracer = Tracer(Committee([model]), name, metrics, config, data, record.rows)
-            if folder:
-                run_folder.write_predictions(folder, log, scored)
-                tracer.save(folder)  # metrics.json comes last, and marks the run as finished
-                for checkpoint in "fit.ckpt", "refit.ckpt":
-                    (folder / checkpoint).unlink(missing_ok=True)
-    return tracer
+def _with_group(settings: Settings, data_name: str) -> dict[str, Any]:
+    """The config, with a W&B group named after the data and the model unless it has one."""
+    if settings.logger.get("group", "") is not None:
+        return settings.config
+    group = capped(f"{data_name} {settings.model.name}")
+    return settings.config | {"logger": settings.logger | {"group": group}}
 
 
 def _train(
-    model: Model,
-    log: Log,
-    parts: Split,
-    config: dict[str, Any],
-    record: journal.Journal,
-    folder: Path | None,
-) -> tuple[Model, dict[str, Any], dict[str, tuple[Part, np.ndarray]]]:
-    fit, options = _fitter(config)
-    outcomes, scored, epochs = [], {}, config["refit_epochs"]
+    checked: Checked, settings: Settings, tracker: Tracker, files: RunFiles | None
+) -> Trained:
+    log, parts, model = checked
+    fitter = settings.model.fit or _GRADIENT_DESCENT
+    outcomes: list[Outcome] = []
+    scored: dict[str, Scored] = {}
 
-    def train(part: Part, val: Part | None) -> Sequences:
-        data = Sequences.of(log, model.vocabulary)
-        task = Task(log, data, part, val, epochs, config, record.record, folder)
-        outcomes.append(fit(model, task, **options))
+    def fit(model: Model, train: Part, val: Part | None, epochs: int | None) -> Task:
+        data = sequences_for(model, log)
+        prepared = dict(model.prepare(data, train) or {})
+        task = Task(log, data, train, val, epochs, settings, tracker, files, prepared)
+        outcomes.append(fitter.resolve()(model, task, **fitter.arguments))
         model.cpu().eval()
-        return data
+        return task
 
-    def logits(part: Part) -> tuple[Part, np.ndarray]:
-        return part, Committee([model]).logits([data], part)
+    def predict(model: Model, task: Task, part: Part) -> Scored:
+        logit = Ensemble([model]).logits([task.data], part)
+        if not np.isfinite(logit).all():
+            raise DeepIRTError("The fitted model predicts NaN. Lower optimizer.lr.")
+        return Scored(part, logit)
 
-    if epochs is None:
-        data = train(parts.train, parts.val)
-        scored["val"], epochs = logits(parts.val), outcomes[0].best_epoch
-    if config["refit"] or not outcomes:
-        model = build(config, log, parts.refit)
-        data = train(parts.refit, None)
-    if len(parts.test) and config["score_test"]:
-        scored["test"] = logits(parts.test)
+    best_epoch = settings.refit_epochs
+    if best_epoch is None:
+        task = fit(model, parts.train, parts.val, None)
+        scored["val"] = predict(model, task, parts.val)
+        best_epoch = outcomes[0].best_epoch
+    if settings.refit or not outcomes:
+        model = build(settings, log, parts.refit)
+        task = fit(model, parts.refit, None, best_epoch)
+    if len(parts.test) and settings.score_test:
+        scored["test"] = predict(model, task, parts.test)
 
     metrics: dict[str, Any] = {}
     for name, (part, logit) in scored.items():
-        if not np.isfinite(logit).all():
-            raise DeepIRTError("The fitted model predicts NaN. Lower optimizer.lr.")
         metrics[name] = scores.score(logit, part.take(log.correct))
+    if "test" in scored:
+        metrics["baseline"] = baseline.score(log, task.train, parts.test)
+    elif "val" in scored:
+        metrics["baseline"] = baseline.score(log, parts.train, parts.val)
     metrics |= {
         "epochs": sum(outcome.epochs for outcome in outcomes),
-        "best_epoch": epochs,
+        "best_epoch": best_epoch,
         "parameters": model.count_parameters(),
         "fit_seconds": sum(outcome.seconds for outcome in outcomes),
+        "path": outcomes[-1].path,
         **outcomes[-1].details,
     }
     caveats = dict.fromkeys([log.caveat, *(outcome.caveat for outcome in outcomes)])
-    if caveat := " ".join(filter(None, caveats)):
-        metrics["caveat"] = caveat
-    return model, metrics, scored
+    if any(caveats):
+        metrics["caveat"] = " ".join(filter(None, caveats))
+    return Trained(model, metrics, scored)

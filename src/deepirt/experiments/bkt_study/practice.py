@@ -29,7 +29,7 @@ def table(fits: dict[str, Fit], log: Log, train: Part) -> pd.DataFrame:
 
 def _row(fit: Fit, log: Log, train: Part) -> dict[str, Any]:
     vocabulary = fit.model.vocabulary
-    chains = ChainSet(Sequences.of(log, vocabulary).arrays(train), vocabulary.size)
+    chains = ChainSet(Sequences(log, vocabulary).arrays(train), vocabulary.size)
     needed = _opportunities(fit.model, chains, fit.parts(train))
     row = {
         "opportunities a skill": needed.mean(),

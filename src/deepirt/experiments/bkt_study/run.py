@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,33 +16,33 @@ from deepirt.explain.page import PAGE, write_page
 from deepirt.explain.report import input_files
 from deepirt.explain.tables import write_csv
 from deepirt.inference.tracer import Tracer
+from deepirt.run_files import RunFiles
 from deepirt.training import job
-from deepirt.training.classical.bkt_sampler import POSTERIOR
-from deepirt.training.task import STUDENTS
+from deepirt.training.settings import Settings
 
 MODELS = ("bkt", "bkt_hbm", "ibkt", "ibkt_hbm", "ibkt_w", "ibkt_w2g")
 TABLES = ("fit", "weights", "spreads", "students", "membership", "practice")
 
 
-def run(configs: dict[str, dict[str, Any]], folder: Path, say: Callable[[str], None]) -> str:
+def run(jobs: dict[str, Settings], folder: Path, say: Callable[[str], None]) -> str:
     """Fits each model on all training students, writes the page, and returns the verdict.
 
     Args:
-        configs: a training config for each of MODELS, all on the same data.
+        jobs: the settings of each of MODELS, all on the same data.
         folder: gets a run directory for each model, and the report.
         say: takes a line of progress.
     """
-    for config in configs.values():
-        log, parts, _ = job.check(config)
+    for settings in jobs.values():
+        log, parts, _ = job.check(settings)
     if not len(parts.test):
         raise DeepIRTError("The study needs held-out students. Raise data.test_fraction.")
     outputs.check_report(folder, [PAGE] + [f"{name}.csv" for name in TABLES])
 
     fits = {}
-    for name, config in configs.items():
-        tracer = job.run(config, folder / name)
+    for name, settings in jobs.items():
+        tracer = job.run(settings, folder / name)
         say(f"{name}: {tracer.metrics['fit_seconds']:.1f} s. {tracer.metrics.get('caveat', '')}")
-        fits[name] = _read_fit(tracer, folder / name)
+        fits[name] = _read_fit(tracer, RunFiles(folder / name))
 
     students = {name: fit.students for name, fit in fits.items() if fit.students is not None}
     found = {
@@ -77,13 +76,13 @@ def run(configs: dict[str, dict[str, Any]], folder: Path, say: Callable[[str], N
     return verdict
 
 
-def _read_fit(tracer: Tracer, run_folder: Path) -> Fit:
+def _read_fit(tracer: Tracer, run: RunFiles) -> Fit:
     students = None
-    if (run_folder / STUDENTS).exists():
-        students = pd.read_parquet(run_folder / STUDENTS)
+    if run.students.exists():
+        students = pd.read_parquet(run.students)
     draws = {}
-    if (run_folder / POSTERIOR).exists():
-        draws = _scalar_draws(run_folder / POSTERIOR)
+    if run.posterior.exists():
+        draws = _scalar_draws(run.posterior)
     return Fit(tracer, students, draws)
 
 

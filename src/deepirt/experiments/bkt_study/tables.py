@@ -28,7 +28,7 @@ class Fit(NamedTuple):
 
     @property
     def model(self) -> BKT:
-        return cast(BKT, self.tracer.committee.models[0])
+        return cast(BKT, self.tracer.ensemble.models[0])
 
     def parts(self, train: Part) -> ndarray:
         """The training students' parts: [students, 5]."""
@@ -73,7 +73,7 @@ def _majority_row(log: Log, parts: Split) -> Row:
 def _fit_row(fit: Fit, log: Log, train: Part) -> Row:
     model = fit.model
     metrics = fit.tracer.metrics
-    steps, tags = steps_and_tags(Sequences.of(log, model.vocabulary).batch(train))
+    steps, tags = steps_and_tags(Sequences(log, model.vocabulary).batch(train))
     logit = model.follow_known(fit.parts(train), steps, tags).logit
     on_training = scores.score(logit, steps.correct)
     return {

@@ -10,14 +10,13 @@ import pandas as pd
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.compare.groups import Group, brief
 from deepirt.explain.tables import markdown
-from deepirt.training.journal import import_wandb, require_key
+from deepirt.training.weights_and_biases import require_key
 
 FILE = "wandb-report.json"
 
 
 def build(groups: Sequence[Group], scores: pd.DataFrame) -> Any:
     """The report, not yet sent: the scores, curves by group, and parallel coordinates."""
-    import_wandb()
     from wandb_workspaces.reports import v2 as reports
 
     loggers = [run.config["logger"] for group in groups for run in group.runs]
@@ -73,7 +72,8 @@ def publish(report: Any, folder: Path) -> str:
     if os.environ.get("WANDB_MODE") in ("offline", "disabled"):
         return f"WANDB_MODE keeps W&B offline, so its report was only written to {folder / FILE}"
     require_key()
-    wandb = import_wandb()
+    import wandb
+
     try:
         report.entity = report.entity or wandb.Api().default_entity
         return f"Published {report.save().url}"

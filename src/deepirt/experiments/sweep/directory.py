@@ -7,7 +7,7 @@ from typing import Any
 
 from deepirt import files, outputs
 from deepirt.errors import DeepIRTError
-from deepirt.training import run_folder
+from deepirt.training import identity
 
 FORMAT = 1
 MANIFEST = "sweep.json"
@@ -15,6 +15,9 @@ JOBS = "jobs.csv"
 TRIALS = "trials.csv"
 BEST = "best.yaml"
 DATABASE = "study.db"
+# Two entries of a study's description, which a released sweep lacks.
+DETAILS = "the checksum of the data's times and other columns"
+CODE = "the model's code"
 # SQLite deletes what it takes for its own stale journal.
 _FILES = (JOBS, TRIALS, BEST, DATABASE, f"{DATABASE}-journal", f"{DATABASE}-wal")
 
@@ -51,6 +54,12 @@ def _check_same_sweep(folder: Path, studies: dict[str, Any]) -> None:
     if list(before) != list(studies):
         raise DeepIRTError(f"{folder} holds another sweep, of: {'; '.join(before)}. {mend}")
     for name, study in studies.items():
-        change = run_folder.first_difference(before[name], study)
+        change = _difference(before[name], study)
         if change:
             raise DeepIRTError(f"{folder} holds another sweep: {change}. {mend}")
+
+
+def _difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
+    edit = identity.edited_class(before.get(CODE, {}), now[CODE])
+    before = {DETAILS: now[DETAILS]} | before | {CODE: None}
+    return identity.first_difference(before, now | {CODE: None}) or edit

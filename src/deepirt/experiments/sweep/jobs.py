@@ -10,6 +10,7 @@ from typing import Any, Literal
 from deepirt import files
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.sweep.plan import Overrides, Plan, bare, grid
+from deepirt.run_files import RunFiles
 
 ERROR = "error.txt"  # in a failed job's directory; its first line is the cause
 FINAL = "final"  # stands for a trial's number in the refits of the best setting
@@ -29,7 +30,7 @@ class Job:
     @property
     def metrics(self) -> dict[str, Any] | None:
         """None until it has finished."""
-        path = self.folder / "metrics.json"
+        path = RunFiles(self.folder).metrics
         return json.loads(path.read_bytes()) if path.exists() else None
 
     @property

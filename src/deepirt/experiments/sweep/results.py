@@ -13,7 +13,7 @@ from deepirt.experiments.sweep import directory
 from deepirt.experiments.sweep.jobs import FINAL, Trial
 from deepirt.experiments.sweep.plan import Overrides, bare
 from deepirt.explain.tables import write_csv
-from deepirt.training.journal import flat_metrics
+from deepirt.training.tracking import flat_metrics
 
 Row = dict[str, Any]
 SCORES = [

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from deepirt.data import source
 from deepirt.errors import DeepIRTError, check_choice, check_count
 from deepirt.experiments.sweep import directory, results
 from deepirt.experiments.sweep.jobs import FINAL, Runner, Trial
 from deepirt.experiments.sweep.plan import Compose, Plan, Range, bare
 from deepirt.experiments.sweep.search import Search, open_storage
-from deepirt.training import job, run_folder
+from deepirt.training import identity, job, run_directory
+from deepirt.training.settings import Settings, spans_processes
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def run(
     check_choice("hydra.sweeper.prune", budget.prune, ["auto", True, False])
     studies = {plan.name: _check_and_describe(plan, compose, here) for plan in plans}
     folder = runner.folder
-    with run_folder.locked(folder):
+    with run_directory.locked(folder):
         directory.claim(folder, studies, [plan.folder for plan in plans])
         print(f"Sweep directory: {folder}", flush=True)
         trials = _run_ordinary([plan for plan in plans if not plan.validates], runner)
@@ -78,19 +80,22 @@ def _run_searches(plans: Sequence[Plan], runner: Runner, budget: Budget) -> list
 
 def _check_and_describe(plan: Plan, compose: Compose, here: bool) -> dict[str, Any]:
     """Checks every value that the study will try, and returns what a resumed one must match."""
-    checksums = []
+    logs = []
     for sample in plan.samples():
         config = compose(sample)
-        log = job.check(config if here else _on_cpus(config))[0]
-        checksums.append(log.checksum)
-    description: dict[str, Any] = {}
+        settings = Settings.parse(config if here else _on_cpus(config))
+        logs.append(job.check(settings).log)
+    description: dict[str, Any] = {
+        directory.DETAILS: source.details_checksum(logs[0]),
+        directory.CODE: identity.code_of(settings.model.cls),
+    }
     for key, axis in (plan.choices | plan.repeats).items():
         values = str(asdict(axis)) if isinstance(axis, Range) else axis
         description[f"the sweep over {bare(key)}"] = values
-    return description | plan.config | {"the data's checksum": checksums[0][:16]}
+    return description | plan.config | {"the data's checksum": logs[0].checksum[:16]}
 
 
 def _on_cpus(config: dict[str, Any]) -> dict[str, Any]:
     """A cluster's login node need not have the devices that its jobs will get."""
-    devices = {"accelerator": "cpu", "devices": 2 if job.spans_processes(config) else 1}
+    devices = {"accelerator": "cpu", "devices": 2 if spans_processes(config["trainer"]) else 1}
     return config | {"trainer": config["trainer"] | devices}

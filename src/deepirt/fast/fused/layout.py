@@ -10,7 +10,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
-from deepirt.data.batches import Sequences, distinct
+from deepirt.data.batches import Sequences
+from deepirt.data.collate import distinct
 from deepirt.data.splits import Part
 from deepirt.ops.adam import Gradient, sum_by_tag
 from deepirt.ops.memory_step.arrays import Projection, Steps, Table, Weight
@@ -45,8 +46,6 @@ def whole_vectors(width: int) -> int:
 
 class Fused(ABC):
     """Holds a copy of a model's small weights in one flat tensor, and shares its embedding tables.
-
-    A checkpoint has the optimizer's state in that layout, so it must not depend on the CPU.
 
     shapes: of the layers that lie one after another in `flat`.
     tables: the model's embeddings. Table n is projected through layer n.

@@ -13,6 +13,7 @@ from deepirt.ops import bkt
 from deepirt.ops.bkt import NAMES
 from deepirt.ops.bkt.chains import ChainSet
 from deepirt.training.classical.solver import Minimum, minimize
+from deepirt.training.settings import Settings
 from deepirt.training.task import Outcome, Task
 
 # For the logits of init, learn, guess, slip and forget:
@@ -27,7 +28,7 @@ class Mode(NamedTuple):
     minimum: Minimum
 
 
-def check(model: BKT, config: dict[str, Any], skill_sd: float, student_sd: float = 1.0) -> None:
+def check(model: BKT, settings: Settings, skill_sd: float, student_sd: float = 1.0) -> None:
     check_number("model.fit.skill_sd", skill_sd, 1e-3)
     check_number("model.fit.student_sd", student_sd, 1e-3)
     if model.groups > 1:

@@ -17,15 +17,15 @@ from deepirt.ops import bkt
 from deepirt.ops.bkt import hierarchy
 from deepirt.training.classical import bkt_mode, bkt_posterior
 from deepirt.training.classical.bkt_posterior import Sizes
+from deepirt.training.settings import Settings
 from deepirt.training.task import Outcome, Task
 
-POSTERIOR = "posterior.nc"
 LOGISTIC_SD = 1.8  # of the standard logistic, which is the prior of a skill's logit
 
 
 def check(
     model: BKT,
-    config: dict[str, Any],
+    settings: Settings,
     weights: bool,
     chains: int,
     tune: int,
@@ -92,10 +92,10 @@ def fit(
             tune=tune,
             draws=draws,
             target_accept=target_accept,
-            seed=task.config["seed"],
+            seed=task.settings.seed,
             cores=torch.get_num_threads(),
             save_warmup=False,
-            progress_bar=task.config["trainer"]["enable_progress_bar"],
+            progress_bar=task.settings.shows_progress,
         )
         summary = bkt_posterior.summarize(model, trace.posterior["x"].to_numpy(), sizes)
         students = [task.log.students[s] for s in task.log.student_of(task.train.start)]
@@ -107,13 +107,13 @@ def fit(
     _adopt(model, task, means)
     seconds = time.perf_counter() - start
 
-    if task.folder:
-        with files.replacing(task.folder / POSTERIOR) as scratch:
+    if task.files:
+        with files.replacing(task.files.posterior) as scratch:
             posterior.to_netcdf(str(scratch), compress=False)
     fitted = bkt.likelihood(means["offset"], means["slope"], means["parts"], model.bounds, layout)
     loss = -fitted[0] / len(answers.sign)
     details = diagnosis.details | bkt_mode.skill_details(model)
-    return task.solved(seconds, loss, details=details, caveat=diagnosis.caveat)
+    return task.solved(seconds, loss, details=details, caveat=diagnosis.caveat, path="sampler")
 
 
 def _count_hyperparameters(model: BKT, weights: bool) -> int:

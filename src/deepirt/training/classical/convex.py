@@ -1,7 +1,7 @@
 """Fits a logistic model: L2-regularised maximum likelihood, by SciPy's L-BFGS."""
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +12,11 @@ from torch.nn import functional as F
 from deepirt.data.batches import Sequences
 from deepirt.data.splits import Part
 from deepirt.errors import check_number
-from deepirt.inference.committee import Committee
+from deepirt.inference.ensemble import Ensemble
 from deepirt.models.classical import steps_and_tags
 from deepirt.models.logistic import Logistic
 from deepirt.training.classical.solver import Minimum, minimize
+from deepirt.training.settings import Settings
 from deepirt.training.task import Outcome, Task
 
 TOLERANCE = 1e-8
@@ -28,7 +29,7 @@ class Solution(NamedTuple):
     minimum: Minimum
 
 
-def check(model: Logistic, config: dict[str, Any], l2: float) -> None:
+def check(model: Logistic, settings: Settings, l2: float) -> None:
     check_number("model.fit.l2", l2, 1e-9)
 
 
@@ -73,7 +74,7 @@ def solve(model: Logistic, data: Sequences, train: Part, l2: float) -> Solution:
 def features(model: Logistic, data: Sequences, train: Part) -> sparse.csr_array:
     """A row for each training answer, with a column for each student if the model has θ."""
     blocks = []
-    for chunk in train.chunks(1 << 20, Committee([model]).students_at_once):
+    for chunk in train.chunks(1 << 20, Ensemble([model]).students_at_once):
         steps, tags = steps_and_tags(data.batch(chunk))
         design = model.design(steps, tags, tally=model.fresh(len(chunk))[0])
         cells = design.values, design.columns, design.offsets.astype(np.int32)

@@ -1,27 +1,38 @@
 """The DataModule: ragged batches, shuffled by the seed and the epoch alone."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytorch_lightning as pl
+import torch
 
 from deepirt.data.batches import Batch
 from deepirt.data.log import offsets_of
 from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
-from deepirt.inference.committee import STEPS, Committee
+from deepirt.inference.ensemble import STEPS, Ensemble
 from deepirt.models.contract import Model
 from deepirt.ops.runtime.launch import own_students
 from deepirt.training.task import Task
 
-RUNS, LONGEST_RUN = 8, 100  # runs of batches in an epoch, and batches in a run
+LONGEST_RUN = 100  # batches
+AVERAGES = 8  # updates of the weights' moving average in an epoch, at the least
 
 
-class Batches:
+class HeldOut(NamedTuple):
+    batch: Batch
+    counted: torch.Tensor  # [steps]: False for an answer that is only history
+
+
+class Loader:
+    """All that Lightning needs of a DataLoader, whose workers and collation would only cost."""
+
     def __init__(self, count: int, make: Callable[[], Iterator[Any]]) -> None:
-        self.count, self.make = count, make
+        self.count = count
+        self.make = make
 
     def __len__(self) -> int:
         return self.count
@@ -31,53 +42,91 @@ class Batches:
 
 
 class AnswersModule(pl.LightningDataModule):
-    """Every rank gets as many batches as every other, and about as many answers."""
+    """Every rank gets as many batches as every other, and about as many answers.
+
+    With `in_runs`, each of Lightning's batches is a run of ours: a list of their windows.
+    """
 
     trainer: pl.Trainer
 
-    def __init__(self, task: Task, model: Model, ranks: int, in_runs: bool) -> None:
+    def __init__(self, task: Task, model: Model, ranks: int = 1, in_runs: bool = False) -> None:
         super().__init__()
-        self.task, self.ranks, self.in_runs = task, ranks, in_runs
-        self.students_at_once = Committee([model]).students_at_once
-        self.windows = task.train.windows(task.config["data"]["window"])
-        size, batch_size = len(self.windows), task.config["data"]["batch_size"]
-        if size < ranks:
-            raise DeepIRTError(f"{size} training windows cannot feed {ranks} devices. Use fewer.")
-        self.count = min(-(-size // (batch_size * ranks)), size // ranks)
-        self.run = (
-            min(-(-self.count // RUNS), LONGEST_RUN) if task.config["average"] else LONGEST_RUN
-        )
+        settings = task.settings.data
+        self.task = task
+        self.ranks = ranks
+        self.in_runs = in_runs
+        self.training_data = task.data.with_columns(task.prepared)
+        self.students_at_once = Ensemble([model]).students_at_once
+        self.windows = task.train.windows(settings.window) if settings.window else task.train
+        if len(self.windows) < ranks:
+            raise DeepIRTError(
+                f"{len(self.windows)} training windows cannot feed {ranks} devices. Use fewer."
+            )
+        if settings.batch_answers:
+            wanted = self.windows.size / settings.batch_answers
+        else:
+            wanted = len(self.windows) / settings.batch_size
+        self.steps = min(math.ceil(wanted / ranks), len(self.windows) // ranks)  # in an epoch
+        # The moving average is updated after each run, on every path.
+        self.run_length = LONGEST_RUN
+        if task.settings.average:
+            self.run_length = min(math.ceil(self.steps / AVERAGES), LONGEST_RUN)
+        self.runs = math.ceil(self.steps / self.run_length)
+        self._batches: list[Part] = []
 
     def epoch(self, number: int, rank: int) -> list[Part]:
-        rng = np.random.default_rng([self.task.config["seed"], number])
+        """Each batch's windows."""
+        rng = np.random.default_rng([self.task.settings.seed, number])
         shuffled = self.windows[rng.permutation(len(self.windows))]
-        # Equal batches: a last one of a single window would take a step as long as any other.
-        bounds = [len(shuffled) * n // self.count for n in range(self.count + 1)]
-        parts = [shuffled[start:stop] for start, stop in pairwise(bounds)]
+        batches = [shuffled[start:stop] for start, stop in pairwise(self._bounds(shuffled))]
         if self.ranks == 1:
-            return parts
-        return [
-            part[np.sort(own_students(offsets_of(part.stop - part.start), rank, self.ranks))]
-            for part in parts
-        ]
+            return batches
+        lengths = (offsets_of(batch.stop - batch.start) for batch in batches)
+        own = (np.sort(own_students(offsets, rank, self.ranks)) for offsets in lengths)
+        return [batch[students] for batch, students in zip(batches, own, strict=True)]
 
-    def train_dataloader(self) -> Batches:
-        """Batches, or if `in_runs`, lists of the windows for a run of batches."""
-        starts = range(0, self.count, self.run if self.in_runs else 1)
+    def _bounds(self, windows: Part) -> np.ndarray:
+        """Of equal batches: a last one of a single window would take as long a step as any."""
+        number = np.arange(self.steps + 1)
+        if not self.task.settings.data.batch_answers:
+            return len(windows) * number // self.steps
+        offsets = offsets_of(windows.stop - windows.start)
+        bounds = np.searchsorted(offsets, offsets[-1] * number // self.steps)
+        # Each batch keeps a window for each rank, however long the windows beside it are.
+        least = number * self.ranks
+        return np.maximum.accumulate(bounds - least).clip(max=len(windows) - least[-1]) + least
+
+    def windows_of(self, batch_idx: int) -> list[Part]:
+        """The batches behind one of Lightning's, in this epoch."""
+        size = self.run_length if self.in_runs else 1
+        return self._batches[batch_idx * size : (batch_idx + 1) * size]
+
+    def train_dataloader(self) -> Loader:
+        count = self.runs if self.in_runs else self.steps
 
         def make() -> Iterator[Batch | list[Part]]:
-            parts = self.epoch(self.trainer.current_epoch, self.trainer.global_rank)
-            for at in starts:
-                yield parts[at : at + self.run] if self.in_runs else self.task.data.batch(parts[at])
+            self._batches = self.epoch(self.trainer.current_epoch, self.trainer.global_rank)
+            for batch_idx in range(count):
+                windows = self.windows_of(batch_idx)
+                yield windows if self.in_runs else self.training_data.batch(windows[0])
 
-        return Batches(len(starts), make)
+        return Loader(count, make)
 
-    def val_dataloader(self) -> Any:
+    def val_dataloader(self) -> Loader:
         """Whole students, each on one rank. A rank with too few gets an idle batch."""
         val = self.task.val or self.task.train[:0]
         chunks = val.chunks(min(STEPS, val.size // self.ranks + 1), self.students_at_once)
         idle = Part(val.start[:1], val.start[:1] + 1, val.start[:1] + 1)
-        own = (chunks + [idle] * (-len(chunks) % self.ranks))[
-            self.trainer.global_rank :: self.ranks
-        ]
-        return Batches(len(own), lambda: ((self.task.data.batch(c), c.counted()) for c in own))
+        chunks += [idle] * (-len(chunks) % self.ranks)
+        own = chunks[self.trainer.global_rank :: self.ranks]
+
+        def make() -> Iterator[HeldOut]:
+            for chunk in own:
+                yield HeldOut(self.task.data.batch(chunk), torch.from_numpy(chunk.counted()))
+
+        return Loader(len(own), make)
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        if isinstance(batch, HeldOut):
+            return HeldOut(batch.batch.to(device), batch.counted.to(device))
+        return batch.to(device) if isinstance(batch, Batch) else batch

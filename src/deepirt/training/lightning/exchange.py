@@ -7,10 +7,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.parallel import DistributedDataParallel
 
 from deepirt.models.layers import Shrinkage, TagEmbedding
-from deepirt.training.adam import is_lazy
+from deepirt.ops.adam.optimizer import is_lazy
+from deepirt.training.lightning import internals
 
 WHOLE = -1  # in place of a count of rows, for a gradient that is dense
 
@@ -25,14 +25,15 @@ class Exchange:
         self.tables = [table.weight for table in long_tables(module)]
         # Counts go from host to host, so that no rank waits for its GPU to learn a shape.
         self.hosts = dist.new_group(backend="gloo")
-        priors = (
-            x for prior in module.modules() if isinstance(prior, Shrinkage) for x in prior.buffers()
-        )
-        ours = {*self.tables, *priors}  # priors are as long as a table, and never change
+        ours: set[Tensor] = set(self.tables)
+        for prior in module.modules():
+            if isinstance(prior, Shrinkage):  # as long as a table, and never changed
+                ours.update(prior.buffers())
         named = [*module.named_parameters(), *module.named_buffers()]
-        DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(
-            module, [name for name, x in named if x in ours]
-        )
+        internals.hide_from_ddp(module, [name for name, x in named if x in ours])
+
+    def close(self) -> None:
+        dist.destroy_process_group(self.hosts)
 
     @staticmethod
     def suits(model: nn.Module) -> bool:
@@ -49,10 +50,9 @@ class Exchange:
         own = torch.tensor([_count(table.grad) for table in self.tables])
         for table, counts in zip(self.tables, _gather(own, self.hosts).T.tolist(), strict=True):
             if WHOLE in counts:
-                table.grad = (
-                    torch.zeros_like(table) if table.grad is None else table.grad.to_dense()
-                )
-                dist.all_reduce(table.grad.div_(len(counts)))
+                whole = torch.zeros_like(table) if table.grad is None else table.grad.to_dense()
+                dist.all_reduce(whole.div_(len(counts)))
+                table.grad = whole
             elif any(counts):
                 rows, values = (_join(x, counts) for x in _entries(table))
                 table.grad = torch.sparse_coo_tensor(
@@ -61,7 +61,9 @@ class Exchange:
 
 
 def _count(gradient: Tensor | None) -> int:
-    return 0 if gradient is None else gradient._nnz() if gradient.is_sparse else WHOLE
+    if gradient is None:
+        return 0
+    return gradient._nnz() if gradient.is_sparse else WHOLE
 
 
 def _entries(table: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,5 +80,6 @@ def _gather(own: Tensor, group: dist.ProcessGroup | None = None) -> Tensor:
 
 def _join(own: Tensor, counts: list[int]) -> Tensor:
     """Every rank's rows, in the order of the ranks. They travel padded to one length."""
-    every = _gather(F.pad(own, (0, 0) * (own.dim() - 1) + (0, max(counts) - len(own))))
+    more_rows = (0, 0) * (own.dim() - 1) + (0, max(counts) - len(own))
+    every = _gather(F.pad(own, more_rows))
     return torch.cat([rows[:count] for rows, count in zip(every, counts, strict=True)])

@@ -26,8 +26,9 @@ class Validation(Metric):
         self.bins = 2 if self.exact else BINS
         self.add_state("counts", torch.zeros(2 * self.bins, dtype=torch.int64), "sum")
         self.add_state("loss", torch.zeros(()), "sum")
-        for name in ("logits", "labels") * self.exact:
-            self.add_state(name, [], "cat")
+        if self.exact:
+            self.add_state("logits", [], "cat")
+            self.add_state("labels", [], "cat")
 
     def update(self, logit: Tensor, correct: Tensor, counted: Tensor) -> None:
         logit = logit.float()
@@ -41,13 +42,14 @@ class Validation(Metric):
 
     def compute(self) -> dict[str, float]:
         wrong, right = self.counts.cpu().double().view(2, self.bins)
-        answers, half = wrong.sum() + right.sum(), self.bins // 2
+        answers = wrong.sum() + right.sum()
+        half = self.bins // 2
         if self.exact:
-            auc = scores.auc(*(dim_zero_cat(x).cpu().numpy() for x in (self.logits, self.labels)))
+            logits = dim_zero_cat(self.logits).cpu().numpy()
+            auc = scores.auc(logits, dim_zero_cat(self.labels).cpu().numpy())
         else:
-            auc = float(
-                right @ (wrong.cumsum(0) - wrong / 2) / (wrong.sum() * right.sum()).clamp(1)
-            )
+            wrong_below = wrong.cumsum(0) - wrong / 2
+            auc = float(right @ wrong_below / (wrong.sum() * right.sum()).clamp(1))
         return {
             "val_loss": float(self.loss.cpu() / answers),
             "val_auc": auc or 0.0,

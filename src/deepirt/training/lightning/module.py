@@ -1,14 +1,7 @@
-"""The LightningModule: trains any model, validates it, and keeps its best epoch.
-
-Lightning spends longer on a step than a memory model does. So on one device, unless a trainer
-setting needs to see each step, it hands over a run of batches at a time and they are stepped here.
-"""
+"""The LightningModule, which trains and validates any model."""
 
 import math
-import pkgutil
-import sys
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,58 +9,62 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor
-from tqdm import tqdm
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from deepirt.data.batches import Batch
-from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
-from deepirt.fast.replay import Replay
 from deepirt.models.contract import Model
-from deepirt.training.adam import Adam
-from deepirt.training.adam_gpu import GpuAdam
-from deepirt.training.lightning.average import Average
+from deepirt.ops.adam.optimizer import Adam
+from deepirt.ops.adam.optimizer_gpu import GpuAdam
+from deepirt.training import tracking
+from deepirt.training.lightning.datamodule import HeldOut
 from deepirt.training.lightning.exchange import Exchange, long_tables
 from deepirt.training.lightning.metrics import Validation
 from deepirt.training.task import Task
 
-BAR = "{desc}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} batches [{elapsed}{postfix}]"
-
 
 class TracingModule(pl.LightningModule):
-    def __init__(self, model: Model, task: Task, runs_on: str | None) -> None:
-        """`runs_on` is the kind of device that takes runs of batches, if any does."""
+    """Logs train_loss, val_loss, val_auc, val_accuracy, lr and seconds at the end of each epoch.
+
+    Attributes:
+        model: The model that is trained.
+        history: A row for each epoch so far.
+    """
+
+    def __init__(self, model: Model, task: Task) -> None:
         super().__init__()
-        self.model, self.task = model.train(), task
-        self.automatic_optimization = not runs_on
-        self.fused = model.fused() if runs_on == "cpu" else None
-        self.replay: Replay | None = None
-        self.exchange: Exchange | None = None
-        self.by_rows = True  # whether the strategy takes a gradient for some of a table's rows
+        self.model = model.train()
+        self.settings = task.settings
+        self.phase = task.phase
         self.validation = Validation(int((task.val.stop - task.val.start).sum()) if task.val else 0)
-        self.record: dict[str, Any] = {"history": [], "best_epoch": 0, "best": {}, "done": False}
-        self.average = Average(model, task.config["average"])
+        self.history: list[tracking.Row] = []
+        self.exchange: Exchange | None = None
 
     def setup(self, stage: str) -> None:
         if type(self.trainer.strategy) is DDPStrategy and Exchange.suits(self.model):
             self.exchange = Exchange(self)
-        self.by_rows = self.trainer.world_size == 1 or self.exchange is not None
 
     def teardown(self, stage: str) -> None:
         if self.exchange:
-            torch.distributed.destroy_process_group(self.exchange.hosts)
+            self.exchange.close()
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = make_optimizer(self.fused or self.model, **self.task.config["optimizer"])
-        if isinstance(optimizer, Adam | GpuAdam):
-            optimizer.max_norm = self.task.config["trainer"]["gradient_clip_val"] or math.inf
+    def configure_optimizers(self) -> Any:
+        optimizer = self.settings.optimizer.build(self.model.parameters())
+        # Ours can update a long table in only the rows that a batch uses.
+        is_ours = isinstance(optimizer, Adam | GpuAdam)
+        ranks_share_rows = self.trainer.world_size == 1 or self.exchange is not None
         for table in long_tables(self.model):
-            table.sparse = self.by_rows and isinstance(optimizer, Adam | GpuAdam)
-        return optimizer
-
-    def on_after_backward(self) -> None:
-        wrapper: Any = self.trainer.strategy.model
-        if self.exchange and wrapper.require_backward_grad_sync:  # not while gradients accumulate
-            self.exchange.average()
+            table.sparse = is_ours and ranks_share_rows
+        if is_ours and self.settings.trainer.get("gradient_clip_algorithm") in (None, "norm"):
+            optimizer.max_norm = self.settings.trainer["gradient_clip_val"] or math.inf
+        if not self.settings.schedule:
+            return optimizer
+        scheduler = {
+            "scheduler": self.settings.schedule.scheduler.build(optimizer),
+            "interval": self.settings.schedule.interval,
+            "monitor": "train_loss",
+        }
+        return {"optimizer": optimizer, "lr_scheduler": scheduler}
 
     def configure_gradient_clipping(
         self,
@@ -75,133 +72,87 @@ class TracingModule(pl.LightningModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        clips = isinstance(optimizer, Adam | GpuAdam) and gradient_clip_algorithm in (None, "norm")
-        if not clips:
-            optimizer.max_norm = math.inf
+        if getattr(optimizer, "max_norm", math.inf) == math.inf:  # or else its own step clips
             self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
-    def transfer_batch_to_device(
-        self, batch: Any, device: torch.device, dataloader_idx: int
-    ) -> Any:
-        if isinstance(batch, Batch):
-            return batch.to(device)
-        if isinstance(batch, list):
-            return batch
-        answers, counted = batch
-        return answers.to(device), torch.from_numpy(counted).to(device, non_blocking=True)
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        """Lightning would take an epoch's step after the checkpoint, and a resume would miss it."""
+        if self.settings.schedule and self.settings.schedule.interval == "step":
+            scheduler.step()
 
     def on_train_epoch_start(self) -> None:
         # Seeded by epoch, so that a resumed run draws what an unbroken one would.
-        keys = [self.task.config["seed"], self.current_epoch, self.global_rank]
+        keys = [self.settings.seed, self.current_epoch, self.global_rank]
         torch.manual_seed(np.random.SeedSequence(keys).generate_state(1)[0])
-        self.loss_sum, self.steps, self.averaged = 0.0, 0, 0
-        self.row: dict[str, Any] = {"phase": self.task.phase, "epoch": self.current_epoch + 1}
-        self.bar.set_description(f"{self.task.phase}, epoch {self.row['epoch']}", refresh=False)
-        self.bar.n, self.bar.total = 0, self.trainer.datamodule.count  # type: ignore[attr-defined]
-        self.bar.last_print_n = 0
-        self.started = time.perf_counter()
         if self.exchange:
             self.exchange.share_weights()
+        self.loss_sum: Any = 0.0  # read at the epoch's end, so that a GPU is never waited for
+        self.steps = 0
+        self.first_lr = float(self.trainer.optimizers[0].param_groups[0]["lr"])
+        self.scores: dict[str, float] = {}
+        self.started = time.perf_counter()
 
-    def on_train_start(self) -> None:
-        shown = self.task.config["trainer"]["enable_progress_bar"] and self.trainer.is_global_zero
-        every = 0.1 if sys.stderr.isatty() else 5.0  # seconds: a log file keeps each redrawing
-        self.bar = tqdm(
-            disable=not shown, leave=False, delay=0.5, mininterval=every, bar_format=BAR
-        )
-        if self.device.type == "cuda" and not self.automatic_optimization:
-            self.replay = Replay(self.model, self.trainer.optimizers[0])
-            self.replay.load_kernels(self.task.data.batch(self.trainer.datamodule.windows[:2]))  # type: ignore[attr-defined]
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        loss = self.model.loss(batch)
+        self.loss_sum = self.loss_sum + loss.detach()
+        self.steps += 1
+        return loss
 
-    def training_step(self, batch: Batch | list[Part], batch_idx: int) -> Tensor | None:
-        if isinstance(batch, Batch):
-            loss = self.model.loss(batch)
-            self._count(loss.detach())  # read at the epoch's end: a GPU is never waited for
-            return loss
-        if self.replay:
-            for part in batch:
-                self._count(self.replay.step(self.task.data.arrays(part)))
-            return None
-        optimizer: Any = self.trainer.optimizers[0]
-        if self.fused:
-            self.fused.load()
-        for loss, gradients in self.gradients(batch, optimizer):
-            optimizer.descend(gradients)
-            self._count(loss)
-        if self.fused:
-            self.fused.store()
-        return None
+    def on_after_backward(self) -> None:
+        wrapper: Any = self.trainer.strategy.model
+        if self.exchange and wrapper.require_backward_grad_sync:  # not while gradients accumulate
+            self.exchange.average()
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        data: Any = self.trainer.datamodule  # type: ignore[attr-defined]
-        if self.steps % data.run == 0 or self.steps == data.count:
-            self.average.update(self.record, (self.steps - self.averaged) / data.count)
-            self.averaged = self.steps
+        # Once an epoch, as logging takes a good part of a step. Callbacks see it as the epoch ends.
+        if batch_idx + 1 == self.trainer.num_training_batches:
+            self.log("train_loss", self._train_loss(), logger=False, batch_size=1)
 
-    def on_validation_start(self) -> None:
-        self.average.swap(self.record)
-
-    def on_validation_end(self) -> None:
-        self.average.swap(self.record)
-
-    def gradients(self, parts: list[Part], optimizer: Adam) -> Iterator[tuple[Any, Any]]:
-        """Each batch's loss and gradients, at the weights as they are when it is asked for."""
-        if self.fused:
-            yield from map(self.fused.gradients, self.fused.batches(self.task.data, parts))
-            return
-        for part in parts:
-            optimizer.zero_grad()
-            loss = self.model.loss(self.task.data.batch(part))
-            loss.backward()
-            yield loss.item(), optimizer.gradients()
-
-    def _count(self, loss: Any) -> None:
-        self.loss_sum, self.steps = self.loss_sum + loss, self.steps + 1
-        self.bar.update()
-
-    def validation_step(self, batch: tuple[Batch, Tensor], batch_idx: int) -> None:
-        answers, counted = batch
-        self.validation.update(self.model(answers).logit, answers.correct, counted)
+    def validation_step(self, batch: HeldOut, batch_idx: int) -> None:
+        logit = self.model(batch.batch).logit
+        self.validation.update(logit, batch.batch.correct, batch.counted)
 
     def on_validation_epoch_end(self) -> None:
         if not self.trainer.sanity_checking:
-            self.row |= self.validation.compute()
+            self.scores = self.validation.compute()
+            self.log_dict(self.scores, logger=False, prog_bar=True)
         self.validation.reset()
 
     def on_train_epoch_end(self) -> None:
-        row, record = self.row, self.record
-        mean = torch.as_tensor(self.loss_sum / self.steps, dtype=torch.float32, device=self.device)
-        row["train_loss"] = self.trainer.strategy.reduce(mean).item()
+        row: tracking.Row = {"phase": self.phase, "epoch": self.current_epoch + 1}
+        row |= {"train_loss": self._train_loss(), **self.scores}
         if not math.isfinite(row["train_loss"] + row.get("val_loss", 0)):
             raise DeepIRTError(
                 f"The loss stopped being finite in epoch {row['epoch']}. Lower optimizer.lr, or "
                 "set trainer.gradient_clip_val."
             )
-        earlier = [past["val_loss"] for past in record["history"] if "val_loss" in past]
-        if not earlier or row.get("val_loss", math.inf) < min(earlier):
-            record["best_epoch"] = row["epoch"]
-            kept = self.model.state_dict() | record.get("average", {})
-            record["best"] = {name: x.clone() for name, x in kept.items()}
-        if row["epoch"] - record["best_epoch"] >= self.task.config["patience"]:
-            record["done"] = self.trainer.should_stop = True
         row["seconds"] = time.perf_counter() - self.started
-        record["history"].append(row)
-        if "val_auc" in row:
-            self.bar.set_postfix_str(f"val AUC {row['val_auc']:.4f}", refresh=False)
-        if self.task.folder:
-            self.trainer.save_checkpoint(self.task.folder / f"{self.task.phase}.ckpt", False)
-        if self.trainer.is_global_zero:
-            self.task.record(record["history"])
+        row |= {"step": self.global_step, "lr": self.first_lr}
+        self.history.append(row)
+        if self.loggers:
+            self.log_dict(tracking.for_loggers(row))
+        self._step_schedule(row)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["record"] = self.record
+        trainer = self.trainer
+        epochs = self.current_epoch + 1
+        stops_early = trainer.should_stop and epochs >= (trainer.min_epochs or 0)
+        has_run_out = epochs == trainer.max_epochs or self.global_step == trainer.max_steps
+        checkpoint["finished"] = bool(stops_early or has_run_out)
+        checkpoint["history"] = self.history
 
-    def close(self) -> None:
-        if hasattr(self, "bar"):
-            self.bar.close()
-        if self.replay:
-            self.replay.close()
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history = checkpoint["history"]
 
+    def _train_loss(self) -> float:
+        mean = torch.as_tensor(self.loss_sum / self.steps, dtype=torch.float32, device=self.device)
+        return self.trainer.strategy.reduce(mean).item()
 
-def make_optimizer(model: Any, _target_: str, **options: Any) -> torch.optim.Optimizer:
-    return pkgutil.resolve_name(_target_)(model.parameters(), **options)
+    def _step_schedule(self, row: tracking.Row) -> None:
+        if not self.settings.schedule or self.settings.schedule.interval != "epoch":
+            return
+        scheduler: Any = self.lr_schedulers()
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step()
+        elif "val_loss" in row or self.phase == "refit":
+            scheduler.step(row["val_loss" if self.phase == "fit" else "train_loss"])

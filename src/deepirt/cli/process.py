@@ -1,0 +1,48 @@
+"""The settings that libraries take only from the environment, and our own lines of output."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def library_settings() -> Iterator[None]:
+    """Sets those that the user has not, and takes them back afterwards."""
+    wanted = {"WANDB_ERROR_REPORTING": "false"}  # which is on by default, even offline
+    # GNU OpenMP's idle threads spin for milliseconds. On a busy machine they then hold the cores
+    # that they are waiting for, and a step takes 30 times as long. It reads this as torch loads.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        wanted["GOMP_SPINCOUNT"] = "5000"
+    with variables({name: value for name, value in wanted.items() if name not in os.environ}):
+        yield
+
+
+@contextmanager
+def variables(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def notes_shown() -> Iterator[None]:
+    """Prints all that the package logs. Without this, Python prints only its warnings."""
+    logger = logging.getLogger("deepirt")
+    handler = logging.StreamHandler(sys.stderr)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
