@@ -70,7 +70,7 @@ def start(folder: Path, config: dict[str, Any]) -> Any:
     )
     try:
         return wandb.init(
-            dir=folder,
+            dir=folder.absolute(),  # its service keeps the working directory that it began in
             config=without_paths(config),
             settings=private,
             reinit="create_new",
