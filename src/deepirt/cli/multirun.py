@@ -13,6 +13,7 @@ from hydra.core.plugins import Plugins
 from joblib import cpu_count, effective_n_jobs
 
 from deepirt.cli import config, interrupts
+from deepirt.cli.hydra_internals import keys_set_by_groups
 from deepirt.cli.train import resumable
 from deepirt.errors import DeepIRTError, check_count
 from deepirt.experiments.sweep import run as sweep
@@ -58,6 +59,9 @@ class Multirun:
         width = width or self.sharing or CLUSTER_WIDTH
         check_count("hydra.sweeper.width", width)
         plans = make_plans(axes, set(optional), typed.keys() - set(map(bare, axes)), self.compose)
+        for plan in plans:
+            named = typed.keys() | self._set_by_files(plan.settings)
+            plan.names_score_test = "score_test" in named
         if self.sharing and any(spans_processes(plan.config["trainer"]) for plan in plans):
             raise DeepIRTError("In a sweep, trainer=ddp needs hydra/launcher=submitit_slurm.")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -74,6 +78,11 @@ class Multirun:
                 composed = self.context.config_loader.load_sweep_config(self.master, overrides)
             self._composed[key] = config.plain(composed)
         return self._composed[key]
+
+    def _set_by_files(self, settings: Overrides) -> set[str]:
+        overrides = self.fixed + config.as_overrides(settings)
+        name = self.master.hydra.job.config_name
+        return keys_set_by_groups(self.context.config_loader, name, overrides)
 
     def launch(self, jobs: Sequence[Job]) -> None:
         size = self.sharing if self.starts_all else len(jobs)

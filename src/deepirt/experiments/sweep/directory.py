@@ -7,6 +7,7 @@ from typing import Any
 
 from deepirt import files, outputs
 from deepirt.errors import DeepIRTError
+from deepirt.experiments.sweep.validation import VALIDATION_ONLY
 from deepirt.training import identity
 
 FORMAT = 1
@@ -15,9 +16,10 @@ JOBS = "jobs.csv"
 TRIALS = "trials.csv"
 BEST = "best.yaml"
 DATABASE = "study.db"
-# Two entries of a study's description, which a released sweep lacks.
+# Entries of a study's description, which a released sweep lacks.
 DETAILS = "the checksum of the data's times and other columns"
 CODE = "the model's code"
+TESTS_FOLDS = "whether score_test=true was given for the folds"  # only where a study validates
 # SQLite deletes what it takes for its own stale journal.
 _FILES = (JOBS, TRIALS, BEST, DATABASE, f"{DATABASE}-journal", f"{DATABASE}-wal")
 
@@ -62,4 +64,9 @@ def _check_same_sweep(folder: Path, studies: dict[str, Any]) -> None:
 def _difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
     edit = identity.edited_class(before.get(CODE, {}), now[CODE])
     before = {DETAILS: now[DETAILS]} | before | {CODE: None}
-    return identity.first_difference(before, now | {CODE: None}) or edit
+    now = now | {CODE: None}
+    if TESTS_FOLDS in now:
+        before.setdefault(TESTS_FOLDS, False)
+        if not now[TESTS_FOLDS]:  # then no validation score depends on these
+            before |= {key: now[key] for key in VALIDATION_ONLY}
+    return identity.first_difference(before, now) or edit

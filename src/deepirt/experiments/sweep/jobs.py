@@ -10,11 +10,11 @@ from typing import Any, Literal
 from deepirt import files
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.sweep.plan import Overrides, Plan, bare, grid
+from deepirt.experiments.sweep.validation import forced_on_trials
 from deepirt.run_files import RunFiles
 
 ERROR = "error.txt"  # in a failed job's directory; its first line is the cause
 FINAL = "final"  # stands for a trial's number in the refits of the best setting
-_VALIDATION_ONLY = {"score_test": False, "refit": False, "refit_epochs": None}
 
 
 @dataclass
@@ -94,10 +94,9 @@ class Runner:
     def trial_jobs(self, plan: Plan, number: int, choice: Overrides) -> list[Job]:
         """A job for each of the plan's repeats."""
         folder = self.folder / plan.folder
-        forced = {}
         if plan.validates:
             folder /= f"trial-{number}"
-            forced = _VALIDATION_ONLY
+        forced = forced_on_trials(plan)
         return [
             Job(plan, number, plan.settings | choice | repeat, forced, folder / _leaf(repeat))
             for repeat in grid(plan.repeats)

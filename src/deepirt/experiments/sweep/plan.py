@@ -58,6 +58,7 @@ class Plan:
     name: str
     settings: Overrides  # what sets this study apart from the sweep's others
     config: dict[str, Any]  # at the first value of each varied key
+    names_score_test: bool = field(default=False, kw_only=True)  # typed, or in an experiment
     choices: dict[str, Axis] = field(default_factory=dict)
     repeats: dict[str, list[Any]] = field(default_factory=dict)
 
@@ -73,6 +74,12 @@ class Plan:
     def validates(self) -> bool:
         """Whether its jobs are trials, which never score test students."""
         return bool(self.choices) or FOLD in map(bare, self.repeats)
+
+    @property
+    def tests_each_fold(self) -> bool:
+        """Plain cross-validation chooses nothing, so it scores test students when asked to."""
+        asked = self.names_score_test and self.config["score_test"] is True
+        return asked and self.validates and not self.choices
 
     @property
     def is_grid(self) -> bool:

@@ -10,6 +10,7 @@ from deepirt.experiments.sweep import directory, results
 from deepirt.experiments.sweep.jobs import FINAL, Runner, Trial
 from deepirt.experiments.sweep.plan import Compose, Plan, Range, bare
 from deepirt.experiments.sweep.search import Search, open_storage
+from deepirt.experiments.sweep.validation import refuse_overridden
 from deepirt.training import identity, job, run_directory
 from deepirt.training.settings import Settings, spans_processes
 
@@ -38,7 +39,7 @@ def run(
     check_count("hydra.sweeper.n_trials", budget.n_trials)
     check_count("hydra.sweeper.final_seeds", budget.final_seeds, 0)
     check_choice("hydra.sweeper.prune", budget.prune, ["auto", True, False])
-    studies = {plan.name: _check_and_describe(plan, compose, here) for plan in plans}
+    studies = {plan.name: _check_and_describe(plan, compose, budget, here) for plan in plans}
     folder = runner.folder
     with run_directory.locked(folder):
         directory.claim(folder, studies, [plan.folder for plan in plans])
@@ -78,11 +79,12 @@ def _run_searches(plans: Sequence[Plan], runner: Runner, budget: Budget) -> list
     return trials
 
 
-def _check_and_describe(plan: Plan, compose: Compose, here: bool) -> dict[str, Any]:
+def _check_and_describe(plan: Plan, compose: Compose, budget: Budget, here: bool) -> dict[str, Any]:
     """Checks every value that the study will try, and returns what a resumed one must match."""
     logs = []
     for sample in plan.samples():
         config = compose(sample)
+        refuse_overridden(plan, config, budget.final_seeds)
         settings = Settings.parse(config if here else _on_cpus(config))
         logs.append(job.check(settings).log)
     description: dict[str, Any] = {
@@ -92,7 +94,10 @@ def _check_and_describe(plan: Plan, compose: Compose, here: bool) -> dict[str, A
     for key, axis in (plan.choices | plan.repeats).items():
         values = str(asdict(axis)) if isinstance(axis, Range) else axis
         description[f"the sweep over {bare(key)}"] = values
-    return description | plan.config | {"the data's checksum": logs[0].checksum[:16]}
+    description |= plan.config
+    if plan.validates:
+        description[directory.TESTS_FOLDS] = plan.tests_each_fold
+    return description | {"the data's checksum": logs[0].checksum[:16]}
 
 
 def _on_cpus(config: dict[str, Any]) -> dict[str, Any]:

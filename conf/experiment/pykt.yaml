@@ -1,0 +1,10 @@
+# @package _global_
+# pyKT's protocol: deepirt train -m experiment=pykt data=assist2015_pykt model=dkt
+# Each of five folds' models is scored on the test students. To search, add score_test=false.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      data.fold: 0,1,2,3,4
+
+score_test: true
