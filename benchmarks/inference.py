@@ -14,7 +14,7 @@ from pykt.models.deep_irt import DeepIRT
 import deepirt
 from common import header, row, seconds
 from deepirt.data import catalog
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 
 
 def live(tracer: deepirt.Tracer, skills: list[tuple[str, ...]], results: list[bool]) -> None:

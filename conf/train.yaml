@@ -23,10 +23,12 @@ threads: null       # null uses every core, or in a parallel sweep, an equal sha
 fast: true          # take fused or replayed steps where they prove equal to the model's code
 
 data:
-  split: student      # or time
+  split: student      # or time, or item
   test_fraction: 0.3  # 0 trains a model to deploy
+  train_fraction: null  # train on only this share of the training students
+  scoring: null       # pykt scores as pyKT does: no first answers, and histories of 199
   cut: null           # for a split by time: when the test period starts
-  fold: 0             # which fifth of the training students validates
+  fold: 0             # which fifth of the training students validates, or which of the log's folds
   seed: 0
   tag: auto           # what the model tells apart: item, skill or both
   usual_tag: null     # what auto means here, for a model that uses one kind

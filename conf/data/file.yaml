@@ -1,6 +1,7 @@
 _target_: deepirt.data.own_files.load
 name: file
 path: null
+val_path: null         # your own validation students, in place of data.fold
 test_path: null        # your own test answers, in place of data.test_fraction
 format: auto
 columns:               # a header, or false for none; null finds it by its usual names

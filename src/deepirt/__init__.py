@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from deepirt.models.contract import Model, Prediction
     from deepirt.models.layers import TagEmbedding
 
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Batch",
     "DeepIRTError",

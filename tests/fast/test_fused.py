@@ -8,7 +8,7 @@ import torch
 
 from deepirt.data.batches import Sequences
 from deepirt.data.examples import example_log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.fast.fused import FusedMemory, FusedMonotone, layout
 from deepirt.inference.checks import random_model
 from deepirt.models.deep_irt import DeepIRT

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from deepirt.data.batches import owners
 from deepirt.data.examples import example_log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.fast import padding, proof
 from deepirt.fast.replay import Replay
 from deepirt.inference.checks import random_model

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import deepirt
-from support import MODELS, quick, run
+from support import MODELS, ROOT, quick, run
 
 
 @pytest.fixture(scope="module")
@@ -200,3 +200,17 @@ heavy = {"pytorch_lightning", "torchmetrics", "hydra", "omegaconf", "wandb"}
 print("loaded", heavy & set(sys.modules))
 """
     assert run(sys.executable, "-c", code).count("loaded set()") == 3
+
+
+def test_a_run_records_what_trained_it_and_shows_itself_in_a_notebook(answers):
+    import torch
+
+    answers.to_csv("<b>.csv")
+    quick("<b>.csv", "irt", "run")
+    tracer = deepirt.load("run")
+    versions = tracer.provenance["versions"]
+    assert (versions["deepirt"], versions["torch"]) == (deepirt.__version__, torch.__version__)
+    if (ROOT / ".git").exists():
+        assert tracer.provenance["commit"][:40] == run("git", "-C", ROOT, "rev-parse", "HEAD")[:40]
+    assert "irt on &lt;b&gt;" in tracer._repr_html_()
+    assert f"{tracer.metrics['test']['auc']:.4f}" in tracer._repr_html_()

@@ -10,7 +10,7 @@ from deepirt.cli import config
 from deepirt.data.batches import Sequences
 from deepirt.data.examples import example_log
 from deepirt.data.log import Question
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.inference.checks import random_model
 from deepirt.inference.ensemble import Ensemble

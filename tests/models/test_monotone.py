@@ -4,8 +4,8 @@ import torch
 
 import deepirt
 from deepirt.data.examples import example_log
+from deepirt.data.parts import Part
 from deepirt.data.simulate import true_difficulties
-from deepirt.data.splits import Part
 from deepirt.inference.checks import random_model
 from deepirt.inference.ensemble import Ensemble
 from deepirt.models.deep_irt import DeepIRT

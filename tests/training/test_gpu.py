@@ -11,7 +11,7 @@ import torch
 import deepirt
 from deepirt.data.batches import Sequences
 from deepirt.data.examples import example_log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.fast import padding
 from deepirt.inference.checks import random_model
 from deepirt.models.akt import AKT
@@ -73,7 +73,8 @@ def test_a_step_never_reads_a_value_on_the_host(cls, arguments, monkeypatch):
     log = example_log(model.vocabulary)
     batch = Sequences(log, model.vocabulary).batch(Part.of(log))
     model.loss(padded(batch, 3, "meta")).backward()
-    assert kernel.__getitem__.call_count == (6 if cls is AKT else 2)
+    scans = 3 if cls is AKT else 2 if (cls, arguments) == (DeepIRT, PENALTIES) else 1
+    assert kernel.__getitem__.call_count == 2 * scans
 
 
 @pytest.mark.parametrize("max_norm", [math.inf, 0.5])

@@ -35,6 +35,7 @@ def test_the_run_directory(cli, monkeypatch):
     assert set(metrics) == {"val", "test", "epochs", "best_epoch", "parameters", "fit_seconds"} | {
         "path",
         "baseline",
+        "breakdown",
     }
     assert metrics["path"] == "fused"
     assert tracer.metrics == metrics

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import deepirt
 from deepirt.cli import commands, interrupts, process
 from deepirt.errors import DeepIRTError
 
@@ -17,6 +18,7 @@ _SETTING = re.compile(r"\+*((data|model|logger|trainer)(\.[\w.]+)?|seed|threads)
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("deepirt", description="Fast, explainable knowledge tracing.")
+    parser.add_argument("--version", action="version", version=deepirt.__version__)
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     choices.add_parser("train", help="train a model, or with -m, a sweep")
 

@@ -13,7 +13,7 @@ from deepirt.data import inputs as model_inputs
 from deepirt.data.collate import collate
 from deepirt.data.inputs import Inputs
 from deepirt.data.log import Log, spans
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 
 

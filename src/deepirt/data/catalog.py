@@ -21,6 +21,7 @@ HOST = "https://raw.githubusercontent.com"
 REPOSITORIES = {
     "DeepIRT": "ckyeungac/DeepIRT/7749767d30adb4ef12889ea47e0bcfefedafb046",
     "AKT": "arghosh/AKT/01b7e8d7d7c862cabc9467108e3e7f2555653a88",
+    "pykt-toolkit": "pykt-team/pykt-toolkit/f766468f1d3083f737e5fde22a17a08de0d52552",
     "learner-performance-prediction": (
         "theophilee/learner-performance-prediction/a7ae193aa6957003a764aed7c95b07666fd4f1da"
     ),
@@ -110,6 +111,11 @@ def _assist2009() -> Log:
     return replace(_akt("assist2009"), skill_names=names)
 
 
+def _pykt(name: str) -> Log:
+    folder = f"pykt-toolkit/data/{name}"
+    return _published(fetch(f"{folder}/train_valid.csv"), fetch(f"{folder}/test.csv"))
+
+
 def _gervet(name: str) -> Log:
     folder = f"learner-performance-prediction/data/{name}"
     train = fetch(f"{folder}/preprocessed_data_train.csv")
@@ -144,6 +150,9 @@ CATALOG = {
     "assist2017": Entry(
         lambda: _akt("assist2017"), _ASSISTMENTS + ", prepared by Ghosh et al. 2020"
     ),
+    "assist2015_pykt": Entry(
+        lambda: _pykt("assist2015"), _ASSISTMENTS + ", prepared by Liu et al. 2022 (pyKT)"
+    ),
     "gervet_assist09": Entry(
         lambda: _gervet("assistments09"), _ASSISTMENTS + ", prepared by Gervet et al. 2020"
     ),
@@ -167,8 +176,10 @@ def load(name: str, test_fraction: float | None = None, repeats: str = "keep") -
     report = _combined(log.reports)
     report.source = name
     report.notes = [f"Data: {CATALOG[name].credit}."]
-    test_from = log.test_from if test_fraction is None else None
-    return replace(log, reports=[report], test_from=test_from)
+    if test_fraction is None:
+        return replace(log, reports=[report])
+    extras = {name: column for name, column in log.extras.items() if name != "fold"}
+    return replace(log, reports=[report], extras=extras, test_from=None)
 
 
 def _combined(reports: list[Report]) -> Report:

@@ -116,9 +116,10 @@ class Log:
         starts = self.offsets[students]
         stops = self.offsets[students + 1]
         names = [self.students[s] for s in students]
-        return self._take(spans(starts, stops), names, offsets_of(stops - starts))
+        return self.take(spans(starts, stops), names, offsets_of(stops - starts))
 
-    def _take(self, answers: ndarray, students: list[str], offsets: ndarray) -> "Log":
+    def take(self, answers: ndarray, students: list[str], offsets: ndarray) -> "Log":
+        """These answers, as those of these students."""
         return replace(
             self,
             students=students,
@@ -190,7 +191,7 @@ def join(*logs: Log) -> Joined:
     offsets = offsets_of(np.bincount(student, lengths))
     last = slice(len(student) - len(logs[-1].students), None)
     from_last = np.bincount(student[last], lengths[last], len(names)).astype(np.int64)
-    return Joined(stacked._take(answers, names.tolist(), offsets), offsets[1:] - from_last)
+    return Joined(stacked.take(answers, names.tolist(), offsets), offsets[1:] - from_last)
 
 
 def _end_to_end(logs: tuple[Log, ...]) -> Log:

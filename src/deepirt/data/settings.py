@@ -7,7 +7,6 @@ from typing import Any
 
 from deepirt.components import Component, refuse_unread
 from deepirt.data.readers import OPTIONS
-from deepirt.data.splits import FOLDS
 from deepirt.data.vocabulary import TAGS
 from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 
@@ -20,6 +19,8 @@ class DataSettings:
     name: str = "data"
     split: str = "student"
     test_fraction: float | None = 0.3
+    train_fraction: float | None = None
+    scoring: str | None = None
     cut: Any = None
     fold: int = 0
     seed: int = 0
@@ -46,10 +47,11 @@ class DataSettings:
     def check(self) -> None:
         read = dict.fromkeys([*_FIELDS, *self.loader_parameters()])
         refuse_unread("data.", self.loader.arguments, read)
-        check_count("data.fold", self.fold, 0, FOLDS - 1)
+        check_count("data.fold", self.fold, 0)
         check_count("data.seed", self.seed, 0)
         check_count("data.batch_size", self.batch_size)
-        check_choice("data.split", self.split, ["student", "time"])
+        check_choice("data.split", self.split, ["student", "time", "item"])
+        check_choice("data.scoring", self.scoring or "all", ["all", "pykt"])
         check_choice("data.tag", self.tag, ["auto", *TAGS])
         check_choice("data.usual_tag", self.usual_tag or "item", TAGS)
         if self.batch_answers is not None:
@@ -58,6 +60,13 @@ class DataSettings:
             check_count("data.window", self.window)
         if self.test_fraction is not None:
             check_number("data.test_fraction", self.test_fraction, below=1)
+        if self.train_fraction is not None:
+            check_number("data.train_fraction", self.train_fraction)
+            if not 0 < self.train_fraction <= 1:
+                raise DeepIRTError("Set data.train_fraction above 0, and to 1 at most.")
+        columns = self.loader.arguments.get("columns") or {}
+        if self.split == "time" and (self.loader.arguments.get("val_path") or columns.get("fold")):
+            raise DeepIRTError("Folds of your own divide students. Leave out data.split=time.")
         if self.split == "time" and self.fold:
             raise DeepIRTError("A split by time has one validation period. Leave data.fold at 0.")
         if self.split != "time" and self.cut is not None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,13 +14,13 @@ import pandas as pd
 from deepirt.data import cache, splits
 from deepirt.data.inputs import Inputs
 from deepirt.data.log import Log
+from deepirt.data.parts import Part
 from deepirt.data.settings import DataSettings
-from deepirt.data.splits import Part
 from deepirt.data.summary import counts
 from deepirt.errors import DeepIRTError
 from deepirt.files import checksum
 
-PATHS = ("path", "test_path", "q_matrix", "item_table")
+PATHS = ("path", "val_path", "test_path", "q_matrix", "item_table")
 _OWN_FILES = "deepirt.data.own_files.load"
 _BUILT_IN = (
     "deepirt.data.catalog.load",
@@ -57,6 +58,14 @@ def load(
 
     `inputs` are a model's, whose columns are kept. `frames` replace the paths of those names.
     """
+    log = _load(data, inputs, frames)
+    if data.split == "item":
+        fraction = DataSettings.test_fraction if data.test_fraction is None else data.test_fraction
+        return splits.without_test_items(log, fraction or 0, data.seed)
+    return log
+
+
+def _load(data: DataSettings, inputs: Inputs, frames: Mapping[str, pd.DataFrame] | None) -> Log:
     parameters = data.loader_parameters()
     offered = inputs.reading_options() | data.loader.arguments
     arguments = {name: value for name, value in offered.items() if name in parameters}
@@ -94,7 +103,10 @@ def reload(stored: Mapping[str, Any], recorded: Mapping[str, Any], inputs: Input
 
 def split(log: Log, data: DataSettings) -> splits.Split:
     fraction = data.test_fraction or 0
-    return splits.split(log, data.split, fraction, data.fold, data.seed, data.cut)
+    parts = splits.split(log, data.split, fraction, data.fold, data.seed, data.cut)
+    if data.train_fraction is not None:
+        parts = splits.with_fewer_students(parts, data.train_fraction, data.seed)
+    return splits.scored_as_pykt(parts) if data.scoring == "pykt" else parts
 
 
 def recorded_split(
@@ -105,9 +117,13 @@ def recorded_split(
         return None
     if data.split == "time" and "time" not in log.extras:
         return None
+    if "split_checksum" not in recorded:  # a run of 0.1, which did not follow a log's own folds
+        log = replace(log, extras={name: x for name, x in log.extras.items() if name != "fold"})
     parts = split(log, data)
     found = _split_checksum(log, parts)
-    is_same = _sizes(parts) == recorded["split"] and recorded.get("split_checksum", found) == found
+    is_same = (
+        _sizes(log, parts) == recorded["split"] and recorded.get("split_checksum", found) == found
+    )
     return parts if is_same else None
 
 
@@ -116,16 +132,18 @@ def record(log: Log, parts: splits.Split, data: DataSettings) -> dict[str, Any]:
     found = {}
     for key, path in _paths(data.loader.arguments).items():
         found[key] = {"path": str(path.absolute()), "sha256": _file_checksum(Stamp.of(path))}
-    is_file = "path" in data.loader.arguments
+    name = data.name
+    if "path" in data.loader.arguments:
+        name = Path(str(data.loader.arguments["path"] or log.reports[0].source)).absolute().stem
     return {
-        "name": Path(log.reports[0].source).stem if is_file else data.name,
+        "name": name,
         "checksum": log.checksum,
         "details_checksum": details_checksum(log),
         "split_checksum": _split_checksum(log, parts),
         "files": found,
         "own_test": log.test_from is not None,
         **counts(log),
-        "split": _sizes(parts),
+        "split": _sizes(log, parts),
     }
 
 
@@ -151,7 +169,7 @@ def answers_by_part(log: Log, parts: splits.Split) -> dict[str, np.ndarray]:
     """How many of each student's answers train, validate and test: [students] each."""
     found = {}
     for name, part in _named(parts).items():
-        sizes = np.bincount(log.student_of(part.start), part.stop - part.scored, len(log.students))
+        sizes = np.bincount(log.student_of(part.start), part.sizes, len(log.students))
         found[name] = sizes.astype(np.int64)
     return found
 
@@ -165,9 +183,11 @@ def _named(parts: splits.Split) -> dict[str, Part]:
     return {"train": parts.train, "val": parts.val, "test": parts.test}
 
 
-def _sizes(parts: splits.Split) -> dict[str, dict[str, int]]:
-    named = _named(parts).items()
-    return {name: {"students": len(part), "answers": part.size} for name, part in named}
+def _sizes(log: Log, parts: splits.Split) -> dict[str, dict[str, int]]:
+    return {
+        name: {"students": int(np.count_nonzero(answers)), "answers": int(answers.sum())}
+        for name, answers in answers_by_part(log, parts).items()
+    }
 
 
 def _paths(arguments: Mapping[str, Any]) -> dict[str, Path]:

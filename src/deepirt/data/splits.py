@@ -1,80 +1,26 @@
 """Which answers train, validate and test."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from deepirt.data.log import Log, offsets_of, spans
+from deepirt.data import folds
+from deepirt.data.log import Log, offsets_of
+from deepirt.data.parts import Part
 from deepirt.errors import DeepIRTError
 
 FOLDS = 5
-
-
-def evenly(size: int, most: int) -> ndarray:
-    """At most `most` places out of `size`, evenly spread."""
-    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
-
-
-@dataclass(frozen=True)
-class Part:
-    """For each student: answers from `start` are history, and from `scored` up to `stop` count."""
-
-    start: ndarray
-    scored: ndarray
-    stop: ndarray
-
-    @staticmethod
-    def of(log: Log) -> "Part":
-        return Part(log.offsets[:-1], log.offsets[:-1], log.offsets[1:])
-
-    def __len__(self) -> int:
-        return len(self.start)
-
-    def __getitem__(self, chosen: Any) -> "Part":
-        return Part(self.start[chosen], self.scored[chosen], self.stop[chosen])
-
-    @property
-    def size(self) -> int:
-        return int((self.stop - self.scored).sum())
-
-    def answers(self) -> ndarray:
-        return spans(self.scored, self.stop)
-
-    def take(self, values: ndarray) -> ndarray:
-        """values[self.answers()], without an index as long as the part."""
-        return np.concatenate([values[chunk.answers()] for chunk in self.chunks(1 << 20)])
-
-    def counted(self) -> ndarray:
-        """Marks the answers that count, among all of this part's steps."""
-        lengths = np.stack([self.scored - self.start, self.stop - self.scored], 1).ravel()
-        return np.repeat(np.tile([False, True], len(self)), lengths)
-
-    def sample(self, students: int) -> "Part":
-        """At most so many students, evenly spread."""
-        return self[evenly(len(self), students)]
-
-    def chunks(self, steps: int, students: int = 1 << 62) -> list["Part"]:
-        """Consecutive groups of whole students, each of about `steps` steps at most."""
-        offsets, chunks, at = offsets_of(self.stop - self.start), [], 0
-        while at < len(self):
-            fitting = int(np.searchsorted(offsets, offsets[at] + steps, side="right")) - 1
-            end = min(max(fitting, at + 1), at + students)
-            chunks.append(self[at:end])
-            at = end
-        return chunks
-
-    def windows(self, size: int) -> "Part":
-        """Each student cut into runs of at most `size` steps."""
-        counts = -((self.start - self.stop) // size)
-        start = np.repeat(self.start, counts) + size * spans(0 * counts, counts)
-        return Part(start, start, np.minimum(start + size, np.repeat(self.stop, counts)))
+PYKT_WINDOW = 200  # steps
 
 
 @dataclass(frozen=True)
 class Split:
+    """Rows are in the order of the students' ids."""
+
     train: Part
     val: Part
     test: Part
@@ -89,31 +35,128 @@ def split(
     seed: int = 0,
     cut: Any = None,
 ) -> Split:
-    """Splits by student or by time. A log that brings its own test answers keeps them."""
-    start, stop = log.offsets[:-1][log.by_id], log.offsets[1:][log.by_id]
-    shuffled = np.random.default_rng(seed).permutation(len(start))
-    if log.test_from is not None:
-        test_from = log.test_from[log.by_id]
-    elif by == "time":
-        moment = _quantile(log, Part.of(log), 1 - test_fraction) if cut is None else _cut(log, cut)
-        test_from = _first_from(log, moment) if test_fraction or cut is not None else stop
-    else:
-        test_from = stop.copy()
-        chosen = shuffled[: max(round(test_fraction * len(start)), test_fraction > 0)]
-        test_from[chosen] = start[chosen]
+    """Splits by student, time or item. A log that brings its own test answers or folds keeps them.
 
-    refit = Part(start, start, test_from)
+    For a split by item, pass what `without_test_items` gives.
+    """
+    students = Part.of(log)[log.by_id]
+    start = students.start
     if by == "time":
-        val_from = np.minimum(_first_from(log, _quantile(log, refit, 1 - 1 / FOLDS)), test_from)
+        test_from = _test_period(log, students, test_fraction, cut)
+        moment = _quantile(log, Part(start, start, test_from), 1 - 1 / FOLDS)
+        val_from = np.minimum(_first_from(log, moment), test_from)
     else:
-        val_from = test_from.copy()
-        chosen = shuffled[(test_from > start)[shuffled]][fold::FOLDS]
-        val_from[chosen] = start[chosen]
+        test_from = _test_students(log, students, test_fraction, seed)
+        validates = _validating(log, test_from > start, fold, seed)
+        val_from = np.where(validates, start, test_from)
 
-    parts = Part(start, start, val_from), Part(start, val_from, test_from)
-    result = Split(*(p[p.stop > p.scored] for p in (*parts, Part(start, test_from, stop), refit)))
-    _check(log, result, by, test_fraction > 0 or cut is not None)
-    return result
+    only = _on_unseen_items(log, Part(start, start, test_from)) if by == "item" else None
+    parts = Split(
+        train=Part(start, start, val_from).not_empty(),
+        val=Part(start, val_from, test_from).not_empty(),
+        test=Part(start, test_from, students.stop, only).not_empty(),
+        refit=Part(start, start, test_from).not_empty(),
+    )
+    _check(log, parts, by, test_fraction > 0 or cut is not None)
+    return parts
+
+
+def count_folds(log: Log) -> int:
+    own = folds.own_folds(log)
+    return len(own.labels) if own and own.labels else FOLDS
+
+
+def without_test_items(log: Log, test_fraction: float, seed: int) -> Log:
+    """Draws that share of the items, and drops the answers on them of all but the test students."""
+    names = sorted({question.item for question in log.questions} - {""})
+    if len(names) < 2 or not test_fraction:
+        raise DeepIRTError(
+            "data.split=item needs items, and a data.test_fraction above 0 to hold out. "
+            "Give it those, or use data.split=student."
+        )
+    count = min(max(round(test_fraction * len(names)), 1), len(names) - 1)
+    held_out = set(np.random.default_rng([seed, 1]).choice(names, count, replace=False))
+    test_from = np.empty(len(log.students), np.int64)
+    test_from[log.by_id] = _test_students(log, Part.of(log)[log.by_id], test_fraction, seed)
+
+    is_held_out = np.array([question.item in held_out for question in log.questions])
+    is_test = np.arange(len(log)) >= test_from.repeat(np.diff(log.offsets))
+    kept = np.flatnonzero(is_test | ~is_held_out[log.question])
+    lengths = np.diff(np.searchsorted(kept, log.offsets))
+    names = [name for name, length in zip(log.students, lengths, strict=True) if length]
+    smaller = log.take(kept, names, offsets_of(lengths[lengths > 0]))
+    return replace(smaller, test_from=np.searchsorted(kept, test_from)[lengths > 0])
+
+
+def with_fewer_students(parts: Split, fraction: float, seed: int) -> Split:
+    """Trains on that share of the students. A larger share holds every smaller one."""
+    shuffled = parts.refit.start[np.random.default_rng([seed, 2]).permutation(len(parts.refit))]
+
+    def first_share(part: Part) -> Part:
+        own = shuffled[np.isin(shuffled, part.start)]
+        return part[np.isin(part.start, own[: math.ceil(fraction * len(own))])]
+
+    return replace(parts, train=first_share(parts.train), refit=first_share(parts.refit))
+
+
+def scored_as_pykt(parts: Split) -> Split:
+    """Each held-out answer but a student's first, predicted from the 199 before it at most."""
+
+    def windows(part: Part) -> Part:
+        after_the_first = np.maximum(part.scored, part.start + 1)
+        return replace(part, scored=after_the_first).sliding(PYKT_WINDOW)
+
+    scored = replace(parts, val=windows(parts.val), test=windows(parts.test))
+    if not len(scored.val):
+        raise DeepIRTError("data.scoring=pykt leaves out first answers, and so all. Leave it out.")
+    return scored
+
+
+def _test_students(log: Log, students: Part, fraction: float, seed: int) -> ndarray:
+    """Where each student's test answers start."""
+    if log.test_from is not None:
+        return log.test_from[log.by_id]
+    drawn = np.random.default_rng(seed).permutation(len(students))
+    own = folds.own_folds(log)
+    if own and (own.fold == folds.TEST).any():
+        return np.where(own.fold[log.by_id] == folds.TEST, students.start, students.stop)
+    if own and len(own.labels) == 1:  # the students of a validation file all validate
+        drawn = drawn[own.fold[log.by_id][drawn] == folds.ALWAYS_TRAINS]
+    chosen = drawn[: max(round(fraction * len(drawn)), fraction > 0)]
+    test_from = students.stop.copy()
+    test_from[chosen] = students.start[chosen]
+    return test_from
+
+
+def _validating(log: Log, may_train: ndarray, fold: int, seed: int) -> ndarray:
+    """Marks the students of this fold."""
+    count = count_folds(log)
+    if fold >= count:
+        every = ",".join(map(str, range(count)))
+        raise DeepIRTError(f"data.fold is {fold}, and there are {count}. Choose from {every}.")
+    own = folds.own_folds(log)
+    if own and own.labels:
+        return own.fold[log.by_id] == fold
+    shuffled = np.random.default_rng(seed).permutation(len(may_train))
+    validates = np.zeros(len(may_train), bool)
+    validates[shuffled[may_train[shuffled]][fold::FOLDS]] = True
+    return validates
+
+
+def _on_unseen_items(log: Log, trained: Part) -> ndarray:
+    """Marks the answers whose item nobody in that part answered."""
+    seen = {log.questions[q].item for q in np.unique(trained.take(log.question))}
+    is_unseen = np.array([bool(q.item) and q.item not in seen for q in log.questions])
+    return is_unseen[log.question]
+
+
+def _test_period(log: Log, students: Part, fraction: float, cut: Any) -> ndarray:
+    """Where each student's test answers start."""
+    if log.test_from is not None:
+        return log.test_from[log.by_id]
+    if cut is not None:
+        return _first_from(log, _cut(log, cut))
+    return _first_from(log, _quantile(log, students, 1 - fraction)) if fraction else students.stop
 
 
 def _times(log: Log) -> ndarray:
@@ -169,14 +212,20 @@ def _check(log: Log, parts: Split, by: str, wants_test: bool) -> None:
             f"{'right' if log.correct[0] else 'wrong'}, so there is nothing to learn. "
             "Export both kinds, or name the result column with data.columns.correct."
         )
-    if by == "student" and len(parts.refit) < FOLDS:
+    if by != "time" and len(parts.refit) < FOLDS:
         raise DeepIRTError(
             f"{_name(log)} is too small to split: {len(parts.refit)} of its {len(log.students)} "
             f"students would train, and {FOLDS} are needed. Add students, lower "
             "data.test_fraction, or use data.split=time."
         )
-    if not len(parts.train) or not len(parts.val) or (wants_test and not len(parts.test)):
+    if len(parts.train) and len(parts.val) and (len(parts.test) or not wants_test):
+        return
+    if by == "time":
         raise DeepIRTError(
             f"{_name(log)} cannot be split by time: a period would hold no answers. Move "
             "data.cut or data.test_fraction, or use data.split=student."
         )
+    raise DeepIRTError(
+        f"In {_name(log)}, training, validation or testing would have no answers. Give it more "
+        "folds or students, or set data.columns.fold=false."
+    )

@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from deepirt.data.inputs import item_tables
 from deepirt.data.log import ItemVectors, Log, Question, offsets_of
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.errors import DeepIRTError
 
 TAGS = ("item", "skill", "both")

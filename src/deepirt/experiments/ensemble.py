@@ -13,9 +13,9 @@ from scipy import optimize
 from deepirt import outputs
 from deepirt.data import source
 from deepirt.data.log import Log
+from deepirt.data.parts import Part
 from deepirt.data.readers import Answers
 from deepirt.data.settings import DataSettings
-from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.runs import run_folders
 from deepirt.experiments.sweep import directory

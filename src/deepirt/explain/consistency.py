@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.knowledge import Probes
 from deepirt.inference.scores import sigmoid

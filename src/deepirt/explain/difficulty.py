@@ -11,7 +11,7 @@ import pandas as pd
 
 from deepirt.data.batches import Sequences
 from deepirt.data.log import Log, Question, offsets_of, spans
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.inference import fitted
 from deepirt.inference.ensemble import Ensemble

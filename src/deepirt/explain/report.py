@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from deepirt import files, outputs
 from deepirt.data.log import Log
-from deepirt.data.splits import Part, evenly
+from deepirt.data.parts import Part, evenly
 from deepirt.errors import DeepIRTError, check_choice
 from deepirt.explain import accuracy, consistency, difficulty, figures, report_page, trajectory
 from deepirt.explain.page import PAGE, write_page

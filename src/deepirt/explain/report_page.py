@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from deepirt.data.splits import evenly
+from deepirt.data.parts import evenly
 from deepirt.data.vocabulary import NO_SKILL, Vocabulary
 from deepirt.explain import consistency, difficulty, figures
 from deepirt.explain.trajectory import TITLES, Trajectory

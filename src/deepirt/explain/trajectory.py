@@ -7,7 +7,7 @@ import pandas as pd
 from numpy import ndarray
 
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.knowledge import Probes
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from deepirt.data.batches import Bags
 from deepirt.data.examples import example_log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.fast import proof
 from deepirt.models.contract import (
     Known,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from deepirt.data.batches import Sequences
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.errors import DeepIRTError
 from deepirt.fast import proof
 from deepirt.fast.fused import FusedMemory, FusedMonotone

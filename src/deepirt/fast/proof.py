@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from deepirt.data.batches import Batch
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.models.contract import Model, Prediction
 from deepirt.models.layers import TagEmbedding
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from deepirt.data.batches import Batch, Sequences
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.fast import padding, proof
 from deepirt.models.contract import Model
 from deepirt.ops.adam.optimizer_gpu import GpuAdam

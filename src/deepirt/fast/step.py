@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol
 
 from torch import Tensor
 
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 
 
 class FastStep(Protocol):

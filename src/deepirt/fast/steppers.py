@@ -15,7 +15,7 @@ from deepirt.data.batches import Batch
 from deepirt.data.examples import example_log
 from deepirt.data.inputs import CLOCK
 from deepirt.data.log import Log, Question
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.fast import proof
 from deepirt.fast.asking import Asker
 from deepirt.models.contract import Model, State, inputs_of, sequences_for

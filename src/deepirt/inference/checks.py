@@ -13,7 +13,7 @@ from numpy import ndarray
 from deepirt.data.examples import LENGTHS, example_log, example_vocabulary
 from deepirt.data.inputs import CLOCK
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.fast import proof
 from deepirt.inference.ensemble import Ensemble, Outputs
 from deepirt.inference.tracer import Tracer

@@ -14,7 +14,7 @@ from torch import Tensor
 from deepirt.data.batches import Bags, Sequences
 from deepirt.data.inputs import CLOCK, Inputs
 from deepirt.data.log import Log, Question
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.fast.asking import Asker
 from deepirt.inference.scores import sigmoid

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy import ndarray
 
 from deepirt.data.log import Log, Question, offsets_of, texts
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.inference.ensemble import STEPS, Ensemble, States
 
 ITEMS_A_SKILL = 8

@@ -14,10 +14,10 @@ import pandas as pd
 from deepirt import files, outputs
 from deepirt.data import inputs as model_inputs
 from deepirt.data.log import Log, Question
+from deepirt.data.parts import Part
 from deepirt.data.readers import values
 from deepirt.data.readers.coded import cell_text
 from deepirt.data.readers.options import Options
-from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.fast.steppers import Given, stepper_for
 from deepirt.inference import knowledge, states, storage

@@ -1,5 +1,6 @@
 """A trained model, as users hold it."""
 
+import html
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -13,9 +14,9 @@ import pandas as pd
 
 from deepirt.data import source as data_source
 from deepirt.data.log import Log, Question
+from deepirt.data.parts import Part
 from deepirt.data.readers import OPTIONS, Answers, read_log
 from deepirt.data.settings import DataSettings
-from deepirt.data.splits import Part
 from deepirt.errors import DeepIRTError
 from deepirt.inference import fitted, knowledge, scores, storage
 from deepirt.inference.ensemble import Ensemble, Outputs
@@ -38,6 +39,7 @@ class Tracer:
         config: The resolved settings that trained it.
         data: The log's checksum, counts and split.
         history: A row for each epoch.
+        provenance: The versions and the commit that trained it.
     """
 
     ensemble: Ensemble
@@ -46,6 +48,7 @@ class Tracer:
     config: dict[str, Any] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         text = self.name
@@ -55,6 +58,15 @@ class Tracer:
         if "caveat" in self.metrics:
             text += f". {self.metrics['caveat']}"
         return f"<Tracer {text}>"
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        labels = {"val": "validation", "test": "test", "baseline": "the items' mean rates"}
+        rows = {label: self.metrics[part] for part, label in labels.items() if part in self.metrics}
+        table = pd.DataFrame.from_dict(rows, orient="index").to_html(float_format="{:.4f}".format)
+        title = html.escape(" on ".join(filter(None, [self.name, self.data.get("name")])))
+        caveat = html.escape(self.metrics.get("caveat", ""))
+        return f"<b>{title}</b>{table if rows else ''}<p>{caveat}</p>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}

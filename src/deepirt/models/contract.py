@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from deepirt.data.batches import Bags, Batch, Sequences
 from deepirt.data.inputs import Inputs
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 
 State = tuple[Tensor, ...]  # each [students, ...]

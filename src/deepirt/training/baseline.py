@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.inference import scores
 
 PRIOR_ANSWERS = 2  # each item also has so many at the overall rate, which an unseen one gets

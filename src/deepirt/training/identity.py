@@ -3,9 +3,9 @@
 import hashlib
 import inspect
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Any
 
+import deepirt
 from deepirt.models.contract import Model, class_name, is_ours
 
 _NO_EFFECT = (
@@ -65,7 +65,7 @@ def code_of(cls: type[Model]) -> dict[str, str]:
         holder = base if base.__module__ == "__main__" else inspect.getmodule(base)
         with suppress(OSError, TypeError):  # a class that was typed in has no source
             source = inspect.getsource(holder)  # type: ignore[arg-type]
-            key = f"{name} {version('deepirt')}" if is_ours(name) else name
+            key = f"{name} {deepirt.__version__}" if is_ours(name) else name
             found[key] = hashlib.sha256(source.encode()).hexdigest()[:16]
     return found
 

@@ -14,7 +14,8 @@ import torch
 from deepirt.components import Component
 from deepirt.data import source
 from deepirt.data.log import Log
-from deepirt.data.splits import Part, Split
+from deepirt.data.parts import Part
+from deepirt.data.splits import Split
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
 from deepirt.inference import checks, scores
@@ -22,7 +23,7 @@ from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.tracer import Tracer
 from deepirt.models.contract import Model, class_name, inputs_of, is_ours, sequences_for
 from deepirt.run_files import PHASES, RunFiles
-from deepirt.training import baseline, identity, run_directory, tracking
+from deepirt.training import baseline, breakdown, identity, provenance, run_directory, tracking
 from deepirt.training.run_directory import Scored
 from deepirt.training.settings import Settings
 from deepirt.training.task import Outcome, Task
@@ -69,6 +70,7 @@ def run(settings: Settings, folder: Path | None = None, log: Log | None = None) 
         model, metrics, scored = _train(checked, settings, tracker, files)
         tracker.summarize(metrics)
         tracer = Tracer(Ensemble([model]), settings.model.name, metrics, config, data, tracker.rows)
+        tracer.provenance = provenance.of(settings.model.cls)
         if files:
             run_directory.write_predictions(files, checked.log, scored)
             tracer.write(files.folder)
@@ -198,6 +200,10 @@ def _train(
         metrics["baseline"] = baseline.score(log, task.train, parts.test)
     elif "val" in scored:
         metrics["baseline"] = baseline.score(log, parts.train, parts.val)
+    if scored:
+        judged = model if "test" in scored else checked.model
+        part, logit = scored.get("test") or scored["val"]
+        metrics["breakdown"] = breakdown.of(log, part, logit, judged.vocabulary)
     metrics |= {
         "epochs": sum(outcome.epochs for outcome in outcomes),
         "best_epoch": best_epoch,

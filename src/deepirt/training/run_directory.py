@@ -15,7 +15,8 @@ from filelock import FileLock, Timeout
 from deepirt import files, outputs
 from deepirt.data import source
 from deepirt.data.log import Log
-from deepirt.data.splits import Part, Split
+from deepirt.data.parts import Part
+from deepirt.data.splits import Split
 from deepirt.errors import DeepIRTError
 from deepirt.inference.scores import sigmoid
 from deepirt.inference.storage import without_paths

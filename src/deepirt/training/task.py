@@ -12,7 +12,7 @@ import pandas as pd
 from deepirt import files
 from deepirt.data.batches import Sequences
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.run_files import RunFiles
 from deepirt.training.settings import Settings
 from deepirt.training.tracking import Tracker

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from deepirt.data.batches import Sequences
 from deepirt.data.log import Log, offsets_of, spans
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import TagTable
 from deepirt.experiments.bkt_study.tables import Fit
 from deepirt.models.bkt import BKT

@@ -8,7 +8,8 @@ from numpy import ndarray
 
 from deepirt.data.batches import Sequences
 from deepirt.data.log import Log
-from deepirt.data.splits import Part, Split
+from deepirt.data.parts import Part
+from deepirt.data.splits import Split
 from deepirt.inference import scores
 from deepirt.inference.tracer import Tracer
 from deepirt.models.bkt import BKT, INIT, LEARN

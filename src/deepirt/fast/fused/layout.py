@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from deepirt.data.batches import Sequences
 from deepirt.data.collate import distinct
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.ops.adam import Gradient, sum_by_tag
 from deepirt.ops.memory_step.arrays import Projection, Steps, Table, Weight
 from deepirt.ops.runtime.launch import array, assign_students, count_parts

@@ -10,7 +10,7 @@ from scipy import sparse
 from torch.nn import functional as F
 
 from deepirt.data.batches import Sequences
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.errors import check_number
 from deepirt.inference.ensemble import Ensemble
 from deepirt.models.classical import steps_and_tags

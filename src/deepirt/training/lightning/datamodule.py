@@ -11,7 +11,7 @@ import torch
 
 from deepirt.data.batches import Batch
 from deepirt.data.log import offsets_of
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.errors import DeepIRTError
 from deepirt.inference.ensemble import STEPS, Ensemble
 from deepirt.models.contract import Model
