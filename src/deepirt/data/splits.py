@@ -100,16 +100,22 @@ def with_fewer_students(parts: Split, fraction: float, seed: int) -> Split:
 
 
 def scored_as_pykt(parts: Split) -> Split:
-    """Each held-out answer but a student's first, predicted from the 199 before it at most."""
+    """Test answers, but a student's first, are each predicted from the 199 before it at most.
 
-    def windows(part: Part) -> Part:
-        after_the_first = np.maximum(part.scored, part.start + 1)
-        return replace(part, scored=after_the_first).sliding(PYKT_WINDOW)
-
-    scored = replace(parts, val=windows(parts.val), test=windows(parts.test))
+    Validation, which runs after every epoch, takes windows that do not overlap.
+    """
+    val = parts.val
+    is_whole_students = (val.scored == val.start).all()
+    val = val.windows(PYKT_WINDOW) if is_whole_students else val.sliding(PYKT_WINDOW)
+    test = parts.test.sliding(PYKT_WINDOW)
+    scored = replace(parts, val=_without_first_steps(val), test=_without_first_steps(test))
     if not len(scored.val):
         raise DeepIRTError("data.scoring=pykt leaves out first answers, and so all. Leave it out.")
     return scored
+
+
+def _without_first_steps(part: Part) -> Part:
+    return replace(part, scored=np.maximum(part.scored, part.start + 1)).not_empty()
 
 
 def _test_students(log: Log, students: Part, fraction: float, seed: int) -> ndarray:
