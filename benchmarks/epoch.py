@@ -48,13 +48,15 @@ def settings(*overrides: str) -> dict[str, Any]:
 def fit(config: dict[str, Any], epochs: int) -> list[float]:
     """Each epoch's seconds."""
     from deepirt.training import job
-    from deepirt.training.lightning import gradient
+    from deepirt.training.lightning import fit as gradient_descent
+    from deepirt.training.settings import Settings
     from deepirt.training.task import Task
 
-    log, parts, model = job.check(config)
-    data, rows = source_sequences(log, model), list[Any]()
-    gradient.fit(model, Task(log, data, parts.train, None, epochs, config, rows.append, None))
-    return [row["seconds"] for row in rows[-1]]
+    typed = Settings.parse(config)
+    log, parts, model = job.check(typed)
+    task = Task(log, source_sequences(log, model), parts.train, None, epochs, typed)
+    gradient_descent.fit(model, task)
+    return [row["seconds"] for row in task.tracker.rows]
 
 
 def ours(*overrides: str) -> float:
@@ -89,15 +91,15 @@ def peer_model(config: dict[str, Any], tags: int, items: int) -> Any:
 
 
 def peer(*overrides: str, seconds: float = SECONDS) -> float:
-    os.environ.pop("GOMP_SPINCOUNT", None)  # ours, if a parent process imported deepirt
     import numpy as np
     import torch
     from pykt.models.train_model import model_forward
 
     from deepirt.training import job
+    from deepirt.training.settings import Settings
 
     config = settings(*overrides)
-    log, parts, model = job.check(config)
+    log, parts, model = job.check(Settings.parse(config))
     windows, size = parts.train.windows(config["data"]["window"]), config["data"]["batch_size"]
     # pyKT takes one concept a step, and an item beside it: the last and first tags of a bag.
     data, vocabulary = source_sequences(log, model), model.vocabulary

@@ -32,8 +32,9 @@ class Free(MonotoneIRT):
             self.from_read.abs_(), self.readout.abs_()
 
     def forward(self, batch: deepirt.Batch, state: Any = None) -> deepirt.Prediction:
-        weight, bias, difficulty, gates = self.tables(batch.questions)
-        erase, answer = gates.flatten(0, 1), 2 * batch.question + batch.correct.long()
+        weight, bias, difficulty, gates, _ = self.tables(batch.questions)
+        erase = gates.flatten(0, 1)
+        answer = 2 * batch.question + batch.correct.long()
         add: Tensor = erase * self.target(self.keys(batch.questions)).view(erase.shape)
         given = self.memory(state), batch.question, answer, batch.offsets
         reads, memory = memory_scan(weight, erase, add, *given)

@@ -22,6 +22,7 @@ from deepirt.data.catalog import CATALOG
 from deepirt.explain.consistency import consistency
 from deepirt.inference import scores
 from deepirt.training import job
+from deepirt.training.settings import Settings
 
 FOLDER = Path("outputs/leaderboard")
 SEEDS = 5  # of monotone_irt and of the ensemble; other models have the seeds that it needs
@@ -59,7 +60,7 @@ def train(data: str, model: str, seed: int) -> None:
         "trainer.enable_progress_bar=false",
     ]
     overrides += ["refit_epochs=1"] * (model in SAMPLED)  # nothing to choose, so one fit is enough
-    measure(job.run(config.compose(overrides), result.with_suffix("")), result)
+    measure(job.run(Settings.parse(config.compose(overrides)), result.with_suffix("")), result)
 
 
 def first_runs(models: list[str]) -> list[tuple[str, int]]:
