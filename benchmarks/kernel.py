@@ -16,10 +16,10 @@ import torch
 from common import PAPER_SETS, header, row, seconds
 from deepirt.kernels import kernel
 from deepirt.ops import memory_step
+from deepirt.ops.adam.optimizer import Adam
 from deepirt.ops.memory_step import dkvmn
 from deepirt.ops.runtime.launch import parallel
 from deepirt.ops.runtime.simd import LANES, splat, total
-from deepirt.training.adam import Adam
 from epoch import fit, settings
 
 ROUNDS = 20_000_000

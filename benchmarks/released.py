@@ -1,7 +1,7 @@
 """Deep-IRT today beside an earlier checkout: python benchmarks/released.py CHECKOUT
 
 Each side runs in processes of its own, in turns. An epoch is the wall time that more of them add to
-a whole `deepirt.fit`, so it holds Lightning's share: alone, as in a refit, and then with validation,
+a whole `deepirt.fit`, so it holds Lightning's share: alone, as in a refit, then with validation,
 a checkpoint and offline W&B. Last, the time that today's proofs and contract check add to a job.
 """
 
