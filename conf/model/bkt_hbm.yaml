@@ -1,11 +1,11 @@
 _target_: deepirt.models.bkt.BKT
 name: bkt_hbm
 forget: false
-bounds:  # slip is also kept below 1 - guess
+bounds:  # from 0.5 up, a guess or a slip would be the likelier outcome
   init: [0, 1]
   learn: [0, 1]
-  guess: [0.001, 0.9]
-  slip: [0.001, 0.5]
+  guess: [0.001, 0.49]
+  slip: [0.001, 0.49]
   forget: [0, 0.5]
 fit:
   _target_: deepirt.training.classical.bkt_sampler.fit

@@ -43,6 +43,11 @@ WIDE_BOUNDS = {
 }
 POINTS = {0: 1, 1: 15, 2: 9, 3: 5, 4: 4}  # of the grid along each part, by the number of parts
 AT_BOUND = 0.02  # of the range between the bounds
+# A skill tells nothing if knowing it explains less than this share of the variance of an answer,
+# on each of a student's first so many. A right answer and a wrong one then leave predictions
+# that are less than 2 points apart.
+LEAST_EXPLAINED = 0.02
+FIRST_ANSWERS = 20
 
 
 class BKT(Classical):
@@ -129,17 +134,33 @@ class BKT(Classical):
         return Estimates(logit=np.log(right / wrong), mastery=known / (right + wrong))
 
     def tag_values(self) -> dict[str, Any]:
-        """The parameters for a student whose parts are 0, and which of them are at a bound."""
+        """The parameters for a student whose parts are 0, and what is amiss with them."""
         fitted = NAMES[: self.free]
         parameters = bkt.parameters(array(self.offset), self.bounds)
         values: dict[str, Any] = dict(zip(fitted, parameters[: self.free], strict=True))
         share = array(self.offset[:, : self.free].sigmoid())  # of the way from lowest to highest
         at_bound = np.minimum(share, 1 - share) < AT_BOUND
         values["at_bound"] = [" ".join(np.compress(row, fitted)) for row in at_bound]
+        values["tells_nothing"] = _variance_explained(parameters) < LEAST_EXPLAINED
         return values
 
     def count_parameters(self) -> int:
         return self.vocabulary.size * self.free
+
+
+def _variance_explained(parameters: ndarray) -> ndarray:
+    """For each skill, on its most telling answer. `parameters` is [5, skills].
+
+    It is near 0 if guess + slip is near 1, or if all students know the skill or none ever does.
+    """
+    known, learn, guess, slip, forget = parameters.astype(np.float64)
+    most = np.zeros_like(known)
+    for _ in range(FIRST_ANSWERS):
+        right = known * (1 - slip) + (1 - known) * guess
+        explained = (1 - slip - guess) ** 2 * known * (1 - known)
+        most = np.maximum(most, explained / (right * (1 - right)))
+        known = known * (1 - forget) + (1 - known) * learn
+    return most
 
 
 def _bounds(given: dict[str, Any], forget: bool) -> ndarray:

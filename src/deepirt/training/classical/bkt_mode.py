@@ -114,5 +114,12 @@ def skill_names(model: BKT) -> list[str]:
 
 def skill_details(model: BKT) -> dict[str, Any]:
     """For metrics.json: the skills whose fit deserves a second look."""
-    at_bound = zip(skill_names(model), model.tag_values()["at_bound"][1:], strict=True)
-    return {"at_bound": {skill: parameters for skill, parameters in at_bound if parameters}}
+    values = model.tag_values()
+    at_bound = {}
+    tells_nothing = []
+    for row, skill in enumerate(skill_names(model), 1):
+        if values["at_bound"][row]:
+            at_bound[skill] = values["at_bound"][row]
+        if values["tells_nothing"][row]:
+            tells_nothing.append(skill)
+    return {"at_bound": at_bound, "tells_nothing": tells_nothing}
