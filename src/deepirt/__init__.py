@@ -7,7 +7,7 @@ from deepirt.cli.process import library_settings
 from deepirt.errors import DeepIRTError
 
 if TYPE_CHECKING:
-    from deepirt.api import check_model, dataset, ensemble, fit, load, read, report
+    from deepirt.api import auto, check_model, dataset, ensemble, fit, load, read, report
     from deepirt.data.batches import Batch
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model, Prediction
@@ -21,6 +21,7 @@ __all__ = [
     "Prediction",
     "TagEmbedding",
     "Tracer",
+    "auto",
     "check_model",
     "dataset",
     "ensemble",

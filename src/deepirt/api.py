@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from deepirt.data.readers import Answers
+    from deepirt.experiments.auto.run import Auto
     from deepirt.explain.report import Report
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model
@@ -76,6 +77,34 @@ def fit(
     settings = Settings.parse(config.compose(config.as_overrides(given | dict.fromkeys(frames))))
     answers = job.load(settings, **{key.removeprefix("data."): x for key, x in frames.items()})
     return job.run(settings, None if run_dir is None else Path(run_dir).expanduser(), answers)
+
+
+@library_settings()
+def auto(
+    log: Answers, folder: str | PathLike[str], overrides: Mapping[str, Any] | None = None
+) -> Auto:
+    """Chooses a model for a log, tests it, and trains it on everyone, as `deepirt auto` does.
+
+    Args:
+        log: A file or a DataFrame of answers, or a catalog set's name.
+        folder: Gets report.html, leaderboard.csv and the run `model`.
+        overrides: Settings for reading and splitting, such as `{"data.columns.student": "pupil"}`.
+
+    Returns:
+        A named tuple of the `tracer`, the `leaderboard` and the path of the `page`.
+    """
+    import logging
+
+    import pandas as pd
+
+    from deepirt.cli import auto as command
+    from deepirt.cli import config
+
+    given = dict(overrides or {})
+    frames = {key: x for key, x in given.items() if isinstance(x, pd.DataFrame)}
+    typed = config.as_overrides(given | dict.fromkeys(frames))
+    say = logging.getLogger("deepirt").info
+    return command.run(log, typed, Path(folder).expanduser(), say, frames)
 
 
 def _with_model(model: str | type[Model], overrides: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from deepirt import files
 from deepirt.errors import DeepIRTError
 
 RECEIPTS = ".deepirt"
-Kind = Literal["table", "report"]
+Kind = Literal["table", "report", "model"]
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Path], bool]) -> None:
@@ -39,9 +39,11 @@ def claim(folder: Path, names: Iterable[str]) -> None:
         check_replaceable(folder / name, lambda path: False)
 
 
-def check_report(folder: Path, names: Iterable[str]) -> None:
+def check_report(
+    folder: Path, names: Iterable[str], inputs: Iterable[Path] = (), kind: Kind = "report"
+) -> None:
     """Refuses now, ahead of long work, what `report` would refuse at its end."""
-    _check(folder, names, "report", ())
+    _check(folder, names, kind, list(inputs))
 
 
 @contextmanager
@@ -58,24 +60,24 @@ def table(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
 
 
 @contextmanager
-def report(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def report(folder: Path, inputs: Iterable[Path] = (), kind: Kind = "report") -> Iterator[Path]:
     """Yields an empty directory for a report's files, which then move into `folder`.
 
     They replace our earlier report there, and none of it is left. If one would replace anything
-    else, or one of the `inputs`, nothing changes.
+    else, or one of the `inputs`, nothing changes. Files of one `kind` never replace another's.
     """
     inputs = list(inputs)
     with _staging(folder) as staged:
         yield staged
         names = sorted(path.name for path in staged.iterdir())
-        _check(folder, names, "report", inputs)
+        _check(folder, names, kind, inputs)
         for receipt in (folder / RECEIPTS).glob("*.json"):
             old = folder / receipt.stem
-            if old.name not in names and _is_ours(old, "report") and not _is_among(old, inputs):
+            if old.name not in names and _is_ours(old, kind) and not _is_among(old, inputs):
                 old.unlink()
                 receipt.unlink()
         for name in names:
-            _publish(staged / name, folder / name, "report")
+            _publish(staged / name, folder / name, kind)
 
 
 def _check(folder: Path, names: Iterable[str], kind: Kind, inputs: Iterable[Path]) -> None:

@@ -169,6 +169,27 @@ def test_a_wrong_key_or_value_is_refused_before_any_job(setting, message, refuse
     assert not Path("sweep").exists()
 
 
+@pytest.mark.parametrize(
+    "setting", ["optimizer.lr=0.1,0.2", "patience=range(1,9)", "data.window=5,9"]
+)
+def test_a_search_over_what_no_model_reads_is_refused(setting, refused):
+    assert "has no effect on bkt or pfa" in refused(*SWEEP, "model=bkt,pfa", setting)
+    assert not Path("sweep").exists()
+
+
+def test_a_setting_is_searched_only_for_the_models_that_read_it(cli):
+    varied = "optimizer.lr=0.1,0.2", "model.fit.l2=1,2", "data.fold=0"
+    cli(*SWEEP, "model=bkt,pfa,dkt", *varied)
+    best = yaml.safe_load(Path("sweep/best.yaml").read_text())
+    assert {study: set(found["settings"]) for study, found in best.items()} == {
+        "simulated bkt": {"model"},
+        "simulated pfa": {"model", "model.fit.l2"},
+        "simulated dkt": {"model", "optimizer.lr"},
+    }
+    assert len(table("jobs")) == 1 + 2 + 2
+    assert "test_auc" not in table("jobs")
+
+
 def test_a_failed_job_is_recorded_and_retried(cli, refused, monkeypatch):
     sweep = *SWEEP, "model.N=2,3", "data.fold=0,1"
     run_job = job.run

@@ -169,6 +169,34 @@ def test_bounds_hold_and_are_reported():
         quick(log, "bkt", model__bounds__guess=[0.6, 0.7], model__bounds__slip=[0.45, 0.5])
 
 
+@pytest.mark.parametrize("model", ["bkt", "ibkt"])
+def test_by_default_a_guess_or_a_slip_is_the_less_likely_outcome(model):
+    """Students who do not know an easy skill are right 70% of the time."""
+    rng = np.random.default_rng(0)
+    knows = np.arange(10) >= rng.geometric(0.2, (300, 1))
+    correct = rng.random(knows.shape) < np.where(knows, 0.98, 0.7)
+    log = pd.DataFrame(
+        {"student": np.arange(300).repeat(10), "skill": "k", "correct": correct.flat}
+    )
+    assert quick(log, model, model__bounds__guess=[0, 0.9]).skills()["guess"].item() > 0.6
+    assert quick(log, model).skills()[["guess", "slip"]].max(axis=None) < 0.5
+
+
+def test_skills_that_tell_nothing_are_named_everywhere(cli):
+    learned = deepirt.dataset("simulated_bkt", students=100, skills=2, answers=3000)
+    learned["skill"] = learned.pop("skills").str[0]
+    students = learned["student"].unique().repeat(6)
+    results = np.resize([1, 1, 1, 0, 0, 0], len(students))
+    down = pd.DataFrame({"student": students, "skill": "down", "correct": results})
+    pd.concat([learned[down.columns], down]).to_csv("log.csv", index=False)
+    printed = cli("train", "data=file", "data.path=log.csv", "model=bkt", "hydra.run.dir=run")
+    assert "tell nothing, so do not rely on their mastery: 'down'." in printed
+    assert json.loads(Path("run/metrics.json").read_text())["tells_nothing"] == ["down"]
+    assert deepirt.load("run").skills().query("tells_nothing")["skill"].tolist() == ["down"]
+    page = deepirt.report("run").save("out").read_text()
+    assert "On 1 of the skills, answers tell the model next to nothing" in page
+
+
 def test_bkt_averages_several_skills_and_updates_each(answers):
     student = quick(answers, "bkt").student()
     both = ["skill 1", "skill 2"]

@@ -96,6 +96,21 @@ def _write_table(frames: Iterable[pd.DataFrame], args: Namespace, tracer: Tracer
     print(f"Wrote {args.output}")
 
 
+def auto(args: Namespace) -> None:
+    """Choose a model for a log, test it, train it on everyone, and write a report.
+
+    FILE may be a catalog set's name. Also takes settings for the split, such as data.split=time.
+    """
+    from deepirt.cli import auto as command
+    from deepirt.cli import config
+    from deepirt.experiments.auto import leaderboard
+
+    typed = [config.as_typed(setting) for setting in args.settings]
+    found = command.run(args.file, typed, args.output, lambda line: print(line, flush=True))
+    print(leaderboard.shown(found.leaderboard).to_string(index=False))
+    print(f"Wrote {found.page}, and the model to {args.output / 'model'}")
+
+
 def inspect(args: Namespace) -> None:
     """Show what a file holds, and how it is read."""
     from deepirt.data import catalog, summary
@@ -144,6 +159,9 @@ def explain(args: Namespace) -> None:
 
     FILE defaults to the run's own log.
     """
+    from deepirt.explain.report import FILES
+
+    outputs.check_report(args.output, FILES)
     tracer, log = _open(args)
     report = api.report(tracer, log, args.students, args.skills)
     print(f"Wrote {report.save(args.output, args.figures)}")

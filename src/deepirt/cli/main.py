@@ -22,6 +22,9 @@ def _parser() -> argparse.ArgumentParser:
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     choices.add_parser("train", help="train a model, or with -m, a sweep")
 
+    command = _add_command(choices, commands.auto, output="DIR")
+    _add_file(command)
+
     command = _add_command(choices, commands.inspect)
     _add_file(command)
 

@@ -83,6 +83,11 @@ def _print_result(name: str, metrics: dict[str, Any]) -> None:
         print(f"The items' mean rates, on {headline(metrics)}: {in_words(metrics['baseline'])}")
     if metrics.get("at_bound"):
         print(f"{len(metrics['at_bound'])} skills have a parameter at a bound: see metrics.json.")
+    silent = metrics.get("tells_nothing")
+    if silent:
+        more = f", and {len(silent) - 10} more in metrics.json" if len(silent) > 10 else ""
+        named = ", ".join(map(repr, silent[:10])) + more
+        print(f"These skills tell nothing, so do not rely on their mastery: {named}.")
     if "caveat" in metrics:
         print(f"Note: {metrics['caveat']}")
 

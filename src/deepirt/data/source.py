@@ -94,6 +94,8 @@ def reload(stored: Mapping[str, Any], recorded: Mapping[str, Any], inputs: Input
         raise DeepIRTError("This model does not know a file of its own. Name the log to use.")
     data = DataSettings.parse({**stored, **paths})
     log = load(data, inputs)
+    if not recorded["own_test"]:  # `auto` trains on a log's own test answers too
+        log = replace(log, test_from=None)
     if log.checksum != recorded["checksum"] or recorded_split(log, data, recorded) is None:
         raise DeepIRTError(
             f"{log.reports[0].source} has changed since training. Name it as FILE to use it anyway."

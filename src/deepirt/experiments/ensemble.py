@@ -19,7 +19,7 @@ from deepirt.data.settings import DataSettings
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.runs import run_folders
 from deepirt.experiments.sweep import directory
-from deepirt.inference import scores
+from deepirt.inference import item_analysis, scores
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.tracer import Tracer
 from deepirt.run_files import RunFiles
@@ -48,6 +48,7 @@ def combine(runs: Sequence[Member] | Member, weights_from: Answers | None = None
         weights = _fit_weights(members, log)
 
     tracer = Tracer(_flattened(members, weights), _name(members), _metrics(members))
+    tracer.item_analysis = item_analysis.merged([member.item_analysis for member in members])
     # It has test students only if every member held out the same ones, and they chose nothing.
     first = members[0]
     same_test_students = all(_test_split(each) == _test_split(first) for each in members)

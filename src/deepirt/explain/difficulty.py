@@ -19,14 +19,16 @@ from deepirt.models.logistic import Logistic
 from deepirt.training.classical import convex
 
 MIN_STUDENTS = 10
-SOURCES = ["publisher", "item analysis", "IRT", "PFA", "model"]  # in the order of Figure 3
+# In the order of Figure 3. The last is what a model subtracts from its ability, such as Deep-IRT's
+# β, where that is only a part of what sets the units apart.
+SOURCES = ["publisher", "item analysis", "IRT", "PFA", "model", "difficulty term"]
 
 
 def by_source(ensemble: Ensemble, log: Log) -> pd.DataFrame:
     """A row for each unit that enough students tried, and a column for each source."""
     vocabulary = ensemble.vocabulary
     unit = "item" if vocabulary.item_tags else "skill"
-    of_model = _difficulties(ensemble, unit)
+    of_model = _own_view(ensemble, unit)
 
     questions = []  # the log's, as the model sees them
     units_of = []  # for each question, its units that the model knows
@@ -50,12 +52,14 @@ def by_source(ensemble: Ensemble, log: Log) -> pd.DataFrame:
     right = np.bincount(first.question, first.correct, len(names))
     table["item analysis"] = 1 - right / table["students"]
     irt = _fit_logistic(first, "item", student_sd=1.0)
-    table["IRT"] = _difficulties(irt, "item")
+    table["IRT"] = _own_view(irt, "item")["difficulty"]
     # PFA with an intercept for each unit, over whole histories.
     seen = replace(log, questions=questions)
     pfa = _fit_logistic(seen, "both", per_tag=["wins", "fails"], log_counts=True)
-    table["PFA"] = _difficulties(pfa, unit)
-    table["model"] = of_model
+    table["PFA"] = _own_view(pfa, unit)["difficulty"]
+    table["model"] = of_model["difficulty"]
+    if "difficulty_term" in of_model:
+        table["difficulty term"] = of_model["difficulty_term"]
     return table[table["students"] >= MIN_STUDENTS].sort_index().reset_index()
 
 
@@ -65,9 +69,10 @@ def correlations(table: pd.DataFrame) -> pd.DataFrame:
     return sources.corr(min_periods=3).rename_axis("source").reset_index()
 
 
-def _difficulties(ensemble: Ensemble, unit: str) -> pd.Series:
-    table = fitted.items(ensemble) if unit == "item" else fitted.skills(ensemble)
-    return table.set_index(unit)["difficulty"]
+def _own_view(ensemble: Ensemble, unit: str) -> pd.DataFrame:
+    if unit == "item":
+        return fitted.own_view_of_items(ensemble)
+    return fitted.skills(ensemble, analysis={}).set_index("skill")
 
 
 def _fit_logistic(log: Log, prefer: str, **arguments: Any) -> Ensemble:

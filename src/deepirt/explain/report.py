@@ -24,6 +24,18 @@ from deepirt.inference.tracer import Tracer
 PICKER = 200  # students on the page
 SAMPLE = 3_000_000  # answers; a longer log is explained from a sample of its students
 FORMATS = ("png", "svg", "pdf")
+TABLES = (
+    "trajectories",
+    "difficulty",
+    "correlations",
+    "skills",
+    "items",
+    "consistency",
+    "calibration",
+    "accuracy_by_skill",
+    "accuracy_by_history",
+)
+FILES = [PAGE] + [f"{name}.csv" for name in TABLES]
 
 
 class Report:
@@ -34,6 +46,8 @@ class Report:
         log: the answers. If they are the run's own, accuracy is measured on the held-out ones.
         students: whom the page's picker offers. None spreads it evenly over the log.
         skills: whose difficulties are compared. None compares all.
+        tested: for a model trained on all of `log`, a version of it that held answers out. Its
+            accuracy on those is then the one reported.
 
     Attributes:
         tables: DataFrames by name.
@@ -47,17 +61,19 @@ class Report:
         log: Log,
         students: Iterable[Any] | None = None,
         skills: Iterable[Any] | None = None,
+        tested: Tracer | None = None,
     ) -> None:
         self.tracer = tracer
         self.log = log
         ensemble = tracer.ensemble
 
-        held_out = tracer.held_out(log)
+        self.tested = tested or tracer
+        held_out = self.tested.held_out(log)
         self.own = log.checksum == tracer.data.get("checksum")  # the log is the run's
         self.trained_on = held_out is None  # it may have learned from the answers checked
         checked = _thinned(held_out or Part.of(log))
         answers = checked.answers()
-        logit = tracer.logits(log, checked)
+        logit = self.tested.logits(log, checked)
         self.correct = log.correct[answers]
         self.scores = scores.score(logit, self.correct)
         self.calibration_error = scores.calibration_error(logit, self.correct)
@@ -131,10 +147,14 @@ class Report:
             for format in formats:
                 for name, figure in self.figures.items():
                     files.write(staged / f"{name}.{format}", figures.render(figure, format))
-            for name, table in self.tables.items():
-                write_csv(table, staged / f"{name}.csv")
-            write_page(staged / PAGE, "explain.html", **report_page.values(self))
+            self.write(staged)
         return folder / PAGE
+
+    def write(self, staged: Path, template: str = "explain.html", **more: Any) -> None:
+        """The page and its tables. A `template` that extends explain.html may need `more`."""
+        for name in TABLES:
+            write_csv(self.tables[name], staged / f"{name}.csv")
+        write_page(staged / PAGE, template, **report_page.values(self), **more)
 
 
 def input_files(data: dict[str, Any], log: Log) -> list[Path]:

@@ -54,6 +54,11 @@ def _shown(name: str, table: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFra
     elif name == "items":
         table = _hardest_first(table)
         table["skills"] = ["; ".join(map(vocabulary.label, own)) for own in table["skills"]]
+    if name in ("skills", "items"):
+        # On the page, the model's partial term would be read as a second difficulty.
+        table = table.drop(columns="difficulty_term", errors="ignore")
+    if "tells_nothing" in table:
+        table["tells_nothing"] = np.where(table["tells_nothing"], "yes", "")
     headings = {column: _HEADINGS.get(column, column.replace("_", " ")) for column in table}
     return table[:PAGE_ROWS].rename(columns=headings)
 
@@ -66,10 +71,12 @@ def _hardest_first(table: pd.DataFrame) -> pd.DataFrame:
 def _summary(report: Report, vocabulary: Vocabulary) -> dict[str, Any]:
     skills = report.tables["skills"]
     solid = skills[(skills["answers"] >= SOLID) & (skills["skill"] != NO_SKILL)]
+    solid = solid.dropna(subset="p_new")
     ranked = [
         NamedChance(vocabulary.label(row.skill), row.p_new)
         for row in solid.sort_values("p_new").itertuples()
     ]
+    silent = skills[skills["tells_nothing"]] if "tells_nothing" in skills else skills[:0]
     named = min(3, len(ranked) // 2)
     with_model = report.tables["correlations"].set_index("source")["model"]
     share_right = report.correct.mean()
@@ -78,6 +85,7 @@ def _summary(report: Report, vocabulary: Vocabulary) -> dict[str, Any]:
         "unit": "skill" if vocabulary.skills else "item",
         "hardest": ranked[:named],
         "easiest": ranked[::-1][:named],
+        "tell_nothing": [vocabulary.label(skill) for skill in silent["skill"]],
         "majority": max(share_right, 1 - share_right),
         "agreement": with_model.get("IRT", np.nan),
         "wrong_way": report.tables["consistency"]["wrong_way"].iloc[0],

@@ -1,4 +1,9 @@
-"""What a model has fitted for each item and skill."""
+"""What is known of each item and skill after training.
+
+A figure in an item's row is true of that item. A model's own are shown where it tells items apart
+and its difficulty is the whole of what sets them apart. Otherwise the row has the run's
+`item_analysis`, since the model's figure would be a skill's, or only a part of the item's.
+"""
 
 from typing import Any
 
@@ -7,41 +12,90 @@ import pandas as pd
 
 from deepirt.data.log import Question, texts
 from deepirt.inference.ensemble import Ensemble
+from deepirt.inference.item_analysis import ItemAnalysis
 from deepirt.inference.knowledge import Probes
+from deepirt.inference.scores import sigmoid
+
+SAME_ABILITY = 1e-4  # logits; float32's rounding
 
 
-def items(ensemble: Ensemble) -> pd.DataFrame:
+def items(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
+    """A row for each training item. What neither the model nor `analysis` knows is NaN."""
     vocabulary = ensemble.vocabulary
-    ids, found = list(vocabulary.items), dict[str, Any]()
-    if ids:
-        asked = ensemble.ask(ensemble.bags([Question(item, ()) for item in ids]), ensemble.fresh())
-        found = asked.columns()
-    skills = pd.Series([vocabulary.item_skills.get(item, ()) for item in ids], dtype=object)
-    names = {"item": texts(ids), "skills": skills, "answers": list(vocabulary.items.values())}
-    return pd.DataFrame(names | _for_new_student(found) | _own(ensemble, "item_tags", ids))
+    ids = list(vocabulary.items)
+
+    def measured(name: str) -> np.ndarray:
+        by_item = analysis.get(name, {})
+        return np.array([by_item.get(item, np.nan) for item in ids], float)
+
+    columns: dict[str, Any] = {
+        "item": texts(ids),
+        "skills": pd.Series([vocabulary.item_skills.get(item, ()) for item in ids], dtype=object),
+        "answers": list(vocabulary.items.values()),
+        "share_right": measured("share_right"),
+        "difficulty": measured("difficulty"),
+        "p_new": sigmoid(-measured("difficulty")),
+    }
+    if all(model.vocabulary.item_tags for model in ensemble.models):
+        asked = _ask_items(ensemble)
+        if _is_whole(asked):
+            columns |= _own_view(asked)
+        elif "difficulty" in asked:
+            columns["difficulty_term"] = asked["difficulty"]
+    return pd.DataFrame(columns | _tag_values(ensemble, vocabulary.item_tags, ids))
 
 
-def skills(ensemble: Ensemble) -> pd.DataFrame:
-    """Where the log had no skills, each item is one."""
-    probes, vocabulary = Probes(ensemble), ensemble.vocabulary
-    counts = {"answers": list((vocabulary.skills or vocabulary.items).values())}
-    own = _own(ensemble, "skill_tags" if vocabulary.skills else "item_tags", probes.skills)
-    return pd.DataFrame(
-        probes.names() | counts | _for_new_student(probes.ask(ensemble.fresh())) | own
-    )
+def skills(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
+    """A row for each skill. Where the log had no skills, each item is one."""
+    vocabulary = ensemble.vocabulary
+    if not vocabulary.skills:
+        table = items(ensemble, analysis).drop(columns=["skills", "share_right"])
+        return table.rename(columns={"item": "skill"})
+    probes = Probes(ensemble)
+    columns = probes.names() | {"answers": list(vocabulary.skills.values())}
+    columns |= _own_view(_first_row(probes.ask(ensemble.fresh())))
+    return pd.DataFrame(columns | _tag_values(ensemble, vocabulary.skill_tags, probes.skills))
 
 
-def _for_new_student(found: dict[str, Any]) -> dict[str, Any]:
-    if not found:
-        return {"difficulty": [], "p_new": []}
-    chance = found["p_correct"][0]
-    return {"difficulty": found.get("difficulty", [np.log(1 / chance - 1)])[0], "p_new": chance}
+def own_view_of_items(ensemble: Ensemble) -> pd.DataFrame:
+    """The model's own figures by item, true of the item or not, for checking the model."""
+    return pd.DataFrame(_own_view(_ask_items(ensemble)), index=list(ensemble.vocabulary.items))
 
 
-def _own(ensemble: Ensemble, kind: str, ids: list[str]) -> dict[str, Any]:
-    tags = getattr(ensemble.vocabulary, kind)
+def _ask_items(ensemble: Ensemble) -> dict[str, np.ndarray]:
+    """Each output for a new student, as [items]."""
+    questions = [Question(item, ()) for item in ensemble.vocabulary.items]
+    return _first_row(ensemble.ask(ensemble.bags(questions), ensemble.fresh()).columns())
+
+
+def _first_row(asked: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: values[0] for name, values in asked.items()}
+
+
+def _is_whole(asked: dict[str, np.ndarray]) -> bool:
+    """A new student's ability is the same for every question only if it holds no difficulty."""
+    has_both = "ability" in asked and "difficulty" in asked
+    return has_both and bool(np.ptp(asked["ability"]) < SAME_ABILITY)
+
+
+def _own_view(asked: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    chance = asked["p_correct"]
+    if _is_whole(asked):
+        return {"difficulty": asked["difficulty"], "p_new": chance}
+    columns = {"difficulty": np.log(1 / chance - 1), "p_new": chance}
+    if "difficulty" in asked:
+        columns["difficulty_term"] = asked["difficulty"]
+    return columns
+
+
+def _tag_values(ensemble: Ensemble, tags: dict[str, int], ids: list[str]) -> dict[str, Any]:
+    """A single model's further parameters for these items or skills, if it has any."""
     if len(ensemble.models) > 1 or not tags:
         return {}
     rows = [tags[name] for name in ids]
-    columns = {name: np.asarray(x)[rows] for name, x in ensemble.models[0].tag_values().items()}
-    return {name: x for name, x in columns.items() if not pd.isna(x).all()}
+    columns = {}
+    for name, by_tag in ensemble.models[0].tag_values().items():
+        values = np.asarray(by_tag)[rows]
+        if not pd.isna(values).all():
+            columns[name] = values
+    return columns

@@ -20,8 +20,9 @@ ROUNDS = 6  # of Newton steps, on the students and then on the items
 DECIMALS = 4
 
 
-def analyze(log: Log, train: Part, vocabulary: Vocabulary) -> ItemAnalysis:
-    """For the items of a vocabulary that was learned from `train`; empty if there are none."""
+def analyze(log: Log, train: Part, vocabulary: Vocabulary | None = None) -> ItemAnalysis:
+    """Empty if `train` names no items. `vocabulary` is the one learned from it, if at hand."""
+    vocabulary = vocabulary or Vocabulary.learn(log, train)
     items = list(vocabulary.items)
     if not items:
         return {}
@@ -50,6 +51,14 @@ def analyze(log: Log, train: Part, vocabulary: Vocabulary) -> ItemAnalysis:
         name: dict(zip(items, values.round(DECIMALS).tolist(), strict=True))
         for name, values in columns.items()
     }
+
+
+def merged(analyses: list[ItemAnalysis]) -> ItemAnalysis:
+    """For an ensemble: each item's mean over the members that have it."""
+    frames = [pd.DataFrame(analysis) for analysis in analyses if analysis]
+    if not frames:
+        return {}
+    return pd.concat(frames).groupby(level=0).mean().round(DECIMALS).to_dict()
 
 
 def _group_means(estimates: ndarray, weights: ndarray, group: ndarray) -> ndarray:

@@ -20,6 +20,7 @@ from deepirt.data.settings import DataSettings
 from deepirt.errors import DeepIRTError
 from deepirt.inference import fitted, knowledge, scores, storage
 from deepirt.inference.ensemble import Ensemble, Outputs
+from deepirt.inference.item_analysis import ItemAnalysis, analyze
 from deepirt.inference.live import LiveModel, Student
 
 MAX_STATES = 100_000_000  # rows of a knowledge table held in memory
@@ -40,6 +41,7 @@ class Tracer:
         data: The log's checksum, counts and split.
         history: A row for each epoch.
         provenance: The versions and the commit that trained it.
+        item_analysis: What the training answers themselves say of each item.
     """
 
     ensemble: Ensemble
@@ -49,6 +51,7 @@ class Tracer:
     data: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     provenance: dict[str, Any] = field(default_factory=dict)
+    item_analysis: ItemAnalysis = field(default_factory=dict)
 
     def __repr__(self) -> str:
         text = self.name
@@ -118,12 +121,30 @@ class Tracer:
         return pd.concat(knowledge.tables(self.ensemble, log, every_step), ignore_index=True)
 
     def items(self) -> pd.DataFrame:
-        """Each training item's answers, difficulty, and chance for a new student."""
-        return fitted.items(self.ensemble)
+        """Each training item's answers, share right, difficulty, and chance for a new student."""
+        return fitted.items(self.ensemble, self._analysis)
 
     def skills(self) -> pd.DataFrame:
         """As `items`, for skills; BKT adds init, learn, guess and slip."""
-        return fitted.skills(self.ensemble)
+        analysis = {} if self.ensemble.vocabulary.skills else self._analysis
+        return fitted.skills(self.ensemble, analysis)
+
+    @cached_property
+    def _analysis(self) -> ItemAnalysis:
+        """A run from before these were stored is analyzed now, if its log is still at hand."""
+        if self.item_analysis or not self.ensemble.vocabulary.items:
+            return self.item_analysis
+        try:
+            log = self.read(None)
+        except DeepIRTError:
+            return {}
+        parts = data_source.split(log, DataSettings.parse(self.config["data"]))
+        return analyze(log, parts.refit if self._was_refitted else parts.train)
+
+    @property
+    def _was_refitted(self) -> bool:
+        """Whether it trained on its validation answers too."""
+        return self.config["refit"] or self.config["refit_epochs"] is not None
 
     def student(
         self, history: Answers | None = None, state: bytes | str | PathLike[str] | None = None
@@ -226,8 +247,7 @@ class Tracer:
             return None
         if len(parts.test):
             return parts.test
-        was_refitted = self.config["refit"] or self.config["refit_epochs"] is not None
-        return None if was_refitted else parts.val
+        return None if self._was_refitted else parts.val
 
     def unseen(self, log: Log) -> str:
         """A sentence on the answers whose question the model never met, if there are any."""

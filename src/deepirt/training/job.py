@@ -18,7 +18,7 @@ from deepirt.data.parts import Part
 from deepirt.data.splits import Split
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
-from deepirt.inference import checks, scores
+from deepirt.inference import checks, item_analysis, scores
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.tracer import Tracer
 from deepirt.models.contract import Model, class_name, inputs_of, is_ours, sequences_for
@@ -44,6 +44,7 @@ class Trained(NamedTuple):
     model: Model
     metrics: dict[str, Any]
     scored: dict[str, Scored]  # "val" and "test", where they were scored
+    train: Part  # what the model learned from
 
 
 def run(settings: Settings, folder: Path | None = None, log: Log | None = None) -> Tracer:
@@ -67,10 +68,11 @@ def run(settings: Settings, folder: Path | None = None, log: Log | None = None) 
             return finished
 
         tracker = stack.enter_context(tracking.tracking(files, config))
-        model, metrics, scored = _train(checked, settings, tracker, files)
+        model, metrics, scored, train = _train(checked, settings, tracker, files)
         tracker.summarize(metrics)
         tracer = Tracer(Ensemble([model]), settings.model.name, metrics, config, data, tracker.rows)
         tracer.provenance = provenance.of(settings.model.cls)
+        tracer.item_analysis = item_analysis.analyze(checked.log, train, model.vocabulary)
         if files:
             run_directory.write_predictions(files, checked.log, scored)
             tracer.write(files.folder)
@@ -215,4 +217,4 @@ def _train(
     caveats = dict.fromkeys([log.caveat, *(outcome.caveat for outcome in outcomes)])
     if any(caveats):
         metrics["caveat"] = " ".join(filter(None, caveats))
-    return Trained(model, metrics, scored)
+    return Trained(model, metrics, scored, task.train)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from deepirt.data.splits import FOLDS
 from deepirt.errors import DeepIRTError
+from deepirt.training.settings import is_read
 
 Overrides = dict[str, Any]  # an override's key, with any leading "+", and its value
 Compose = Callable[[Overrides], dict[str, Any]]  # the whole config under these overrides
@@ -61,6 +62,7 @@ class Plan:
     names_score_test: bool = field(default=False, kw_only=True)  # typed, or in an experiment
     choices: dict[str, Axis] = field(default_factory=dict)
     repeats: dict[str, list[Any]] = field(default_factory=dict)
+    in_search: bool = False  # its sweep chooses settings, if only for other models
 
     @property
     def folder(self) -> str:
@@ -73,7 +75,7 @@ class Plan:
     @property
     def validates(self) -> bool:
         """Whether its jobs are trials, which never score test students."""
-        return bool(self.choices) or FOLD in map(bare, self.repeats)
+        return self.in_search or FOLD in map(bare, self.repeats)
 
     @property
     def tests_each_fold(self) -> bool:
@@ -123,18 +125,44 @@ def make_plans(
     for settings in grid(by_role["study"]):
         config = compose(settings)
         choices = {
-            key: axis
-            for key, axis in by_role["choice"].items()
-            if key not in optional or not key.startswith("model.") or key[6:] in config["model"]
+            key: axis for key, axis in by_role["choice"].items() if _reads(config, key, optional)
         }
+        # A model that reads none of a typed search still goes on the same folds as the others.
+        is_search = choices or any(key not in optional for key in by_role["choice"])
         repeats = dict(by_role["repeat"])
         names_folds = FOLD in fixed or FOLD in map(bare, repeats)
-        if choices and not names_folds and config["data"]["split"] != "time":
+        if is_search and not names_folds and config["data"]["split"] != "time":
             repeats[FOLD] = list(range(FOLDS))
-        plan = Plan(_study_name(settings, config), settings, config, choices, repeats)
+        name = _study_name(settings, config)
+        plan = Plan(name, settings, config, choices, repeats, bool(is_search))
         plan.config = compose(next(plan.samples()))
         plans.append(plan)
+
+    for key, axis in by_role["choice"].items():
+        if key not in optional and not any(key in plan.choices for plan in plans):
+            compose(plans[0].settings | {key: _extremes(axis)[0]})  # it names a misspelled key
+            models = " or ".join(dict.fromkeys(plan.config["model"]["name"] for plan in plans))
+            raise DeepIRTError(
+                f"{bare(key)} has no effect on {models}, so there is no best value to find. Leave "
+                "it out, or sweep over a model that reads it."
+            )
     return plans
+
+
+def _reads(config: dict[str, Any], key: str, optional: Collection[str]) -> bool:
+    """Whether a varied key bears on this study. A "+" adds a key that the model's file lacks."""
+    must_be_listed = key in optional or not key.startswith("+")
+    if must_be_listed and bare(key).startswith("model.") and not _has(config, bare(key)):
+        return False
+    return is_read(key, config)
+
+
+def _has(config: Any, key: str) -> bool:
+    for name in key.split("."):
+        if not isinstance(config, dict) or name not in config:
+            return False
+        config = config[name]
+    return True
 
 
 def _study_name(settings: Overrides, config: dict[str, Any]) -> str:

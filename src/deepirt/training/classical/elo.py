@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from deepirt.inference.committee import Committee
+from deepirt.inference.ensemble import Ensemble
 from deepirt.models.classical import steps_and_tags
 from deepirt.models.elo import OVERALL, VALUE, Elo
 from deepirt.training.task import Outcome, Task
@@ -17,9 +17,9 @@ def fit(model: Elo, task: Task) -> Outcome:
     model.difficulties[OVERALL, VALUE] = np.log((len(correct) - right + 1) / (right + 1))
 
     # In the order of their ids, the last class or cohort would have the last word.
-    order = np.random.default_rng(task.config["seed"]).permutation(len(task.train))
+    order = np.random.default_rng(task.settings.seed).permutation(len(task.train))
     loss = 0.0
-    for chunk in task.train[order].chunks(1 << 20, Committee([model]).students_at_once):
+    for chunk in task.train[order].chunks(1 << 20, Ensemble([model]).students_at_once):
         steps, tags = steps_and_tags(task.data.batch(chunk))
         logit = model.follow(steps, tags, model.fresh(len(chunk)), learns=True, training=True).logit
         loss += np.logaddexp(0, logit * (1 - 2 * steps.correct)).sum(dtype=np.float64)

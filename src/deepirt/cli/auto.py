@@ -1,0 +1,53 @@
+"""Hydra's side of `deepirt auto`: from a log and overrides to each candidate's settings."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from deepirt.cli import config
+from deepirt.data import summary
+from deepirt.data.catalog import CATALOG
+from deepirt.data.readers import Answers
+from deepirt.errors import DeepIRTError
+from deepirt.experiments.auto import run as auto
+from deepirt.training import job
+from deepirt.training.settings import Settings
+
+_TAKEN = ("data.", "trainer=", "seed=", "threads=")
+_SET_BY_AUTO = ("data.path=", "data.fold=", "data.batch", "data.window=")
+
+
+def run(
+    log: Answers,
+    overrides: Sequence[str],
+    folder: Path,
+    say: Callable[[str], None],
+    frames: Mapping[str, pd.DataFrame] | None = None,
+) -> auto.Auto:
+    """`frames` stand for the files of settings such as data.q_matrix."""
+    for override in overrides:
+        setting = override.lstrip("+")
+        if not setting.startswith(_TAKEN) or setting.startswith(_SET_BY_AUTO):
+            raise DeepIRTError(
+                f"auto sets {setting.partition('=')[0]} itself. Leave it out, or use "
+                "`deepirt train` to set it."
+            )
+    in_memory = {key.removeprefix("data."): frame for key, frame in (frames or {}).items()}
+    common: dict[str, Any] = {"logger": "csv", "trainer.enable_progress_bar": False}
+    if isinstance(log, pd.DataFrame):
+        common["data"] = "file"
+        in_memory["path"] = log
+    elif isinstance(log, str) and log in CATALOG and not Path(log).exists():
+        common["data"] = log
+    else:
+        common |= {"data": "file", "data.path": log}
+
+    candidates = {}
+    for name, own in auto.CANDIDATES.items():
+        composed = config.compose([*config.as_overrides(own | common), *overrides])
+        candidates[name] = Settings.parse(composed)
+    answers = job.load(next(iter(candidates.values())), **in_memory)
+    say(summary.brief(answers))
+    return auto.run(candidates, answers, folder, say)
