@@ -19,7 +19,9 @@ def fit(model: str, settings: dict[str, object], seed: int = 0) -> deepirt.Trace
 
 
 def difficulties(tracer: deepirt.Tracer) -> pd.Series:
-    return tracer.items().query("answers >= 10").set_index("item")["difficulty"]
+    """The model's own: for Deep-IRT, the paper's β."""
+    items = tracer.items().query("answers >= 10").set_index("item")
+    return items.get("difficulty_term", items["difficulty"])
 
 
 def main() -> None:

@@ -125,7 +125,7 @@ def test_what_it_did_not_write_is_refused_before_any_training(taken, answers, mo
         ("model=dkt", "auto sets model itself"),
         ("data.fold=1", "auto sets data.fold itself"),
         ("data.test_fraction=0", "above 0"),
-        ("data.colums.student=who", "Did you mean data.columns"),
+        ("data.pass_marc=5", "Did you mean data.pass_mark"),
     ],
 )
 def test_a_setting_that_it_cannot_honour_is_refused(setting, message, answers, refused):
