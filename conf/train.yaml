@@ -27,6 +27,7 @@ data:
   test_fraction: 0.3  # 0 trains a model to deploy
   train_fraction: null  # train on only this share of the training students
   scoring: null       # pykt scores as pyKT does: no first answers, and histories of 199
+  own_split: null     # false ignores the log's own test answers and folds
   cut: null           # for a split by time: when the test period starts
   fold: 0             # which fifth of the training students validates, or which of the log's folds
   seed: 0

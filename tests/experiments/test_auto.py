@@ -19,6 +19,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_class_gets_a_model_a_leaderboard_and_a_page(cli):
     log = deepirt.dataset(students=25, items=30, skills=3, answers=30)
     log.rename(columns={"student": "who"}).to_csv("class.csv", index=False)
@@ -41,6 +42,7 @@ def test_a_class_gets_a_model_a_leaderboard_and_a_page(cli):
         assert "Checked on 240 answers" in page.inner_text("#summary")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("two_candidates")
 @pytest.mark.parametrize(("enough", "folds"), [(200, 5), (9, 1)])
 def test_its_scores_are_those_of_ordinary_runs(enough, folds, answers, monkeypatch):
@@ -62,6 +64,7 @@ def test_its_scores_are_those_of_ordinary_runs(enough, folds, answers, monkeypat
     pd.testing.assert_frame_equal(pd.read_csv("out/calibration.csv"), calibration)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("two_candidates")
 def test_a_test_file_chooses_nothing_and_is_then_trained_on(answers, refused):
     train = answers[:1000]
@@ -80,6 +83,16 @@ def test_a_test_file_chooses_nothing_and_is_then_trained_on(answers, refused):
     assert deepirt.report("out/model").trained_on
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("two_candidates")
+def test_a_logs_own_folds_choose_and_test_and_are_then_all_trained_on(answers):
+    fold = answers["student"].str[1:].astype(int) % 4 - 1
+    found = deepirt.auto(answers.assign(part=fold), "out", {"data.columns.fold": "part"})
+    assert "3-fold cross-validation over 45 students" in found.page.read_text()
+    assert found.tracer.items()["answers"].sum() == len(answers)
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("two_candidates")
 def test_a_split_by_time_has_one_validation_period(answers):
     log = answers.assign(time=1.7e9 + 3600 * answers.groupby("student").cumcount())
@@ -88,6 +101,7 @@ def test_a_split_by_time_has_one_validation_period(answers):
     assert found.tracer.items()["answers"].sum() == len(log)
 
 
+@pytest.mark.slow
 def test_a_second_run_replaces_the_first_and_nothing_else(answers, monkeypatch):
     monkeypatch.setattr(auto, "CANDIDATES", {"irt": {"model": "irt"}})
     deepirt.auto(answers, "out")

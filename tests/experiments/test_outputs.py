@@ -48,6 +48,7 @@ def test_a_users_file_or_link_is_named_and_nothing_changes(command, name, link, 
     assert theirs.is_symlink() == link
 
 
+@pytest.mark.slow
 def test_a_second_report_leaves_nothing_of_the_first(cli):
     Path("out/notes.txt").write_text("mine")
     cli("explain", "pfa", "-o", "out", "--figures", "svg")

@@ -177,6 +177,7 @@ def test_a_search_over_what_no_model_reads_is_refused(setting, refused):
     assert not Path("sweep").exists()
 
 
+@pytest.mark.slow
 def test_a_setting_is_searched_only_for_the_models_that_read_it(cli):
     varied = "optimizer.lr=0.1,0.2", "model.fit.l2=1,2", "data.fold=0"
     cli(*SWEEP, "model=bkt,pfa,dkt", *varied)
@@ -260,6 +261,7 @@ def test_a_sweep_writes_through_no_link(cli, refused):
     assert "already has a jobs.csv" in refused(*QUICK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new_file", [True, False])
 def test_a_full_disk_is_named_and_the_sweep_resumes(new_file, cli, refused):
     def allow_no_more_pages(connection, _):

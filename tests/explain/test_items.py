@@ -9,8 +9,8 @@ import pytest
 from scipy.special import expit
 
 import deepirt
+from deepirt.data.parts import Part
 from deepirt.data.readers import read_log
-from deepirt.data.splits import Part
 from deepirt.inference.item_analysis import analyze
 from support import quick
 

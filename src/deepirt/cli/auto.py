@@ -16,7 +16,14 @@ from deepirt.training import job
 from deepirt.training.settings import Settings
 
 _TAKEN = ("data.", "trainer=", "seed=", "threads=")
-_SET_BY_AUTO = ("data.path=", "data.fold=", "data.batch", "data.window=")
+_SET_BY_AUTO = (
+    "data.path=",
+    "data.fold=",
+    "data.train_fraction=",
+    "data.scoring=",
+    "data.batch",
+    "data.window=",
+)
 
 
 def run(
@@ -48,6 +55,9 @@ def run(
     for name, own in auto.CANDIDATES.items():
         composed = config.compose([*config.as_overrides(own | common), *overrides])
         candidates[name] = Settings.parse(composed)
-    answers = job.load(next(iter(candidates.values())), **in_memory)
+    first = next(iter(candidates.values()))
+    if first.data.split == "item":
+        raise DeepIRTError("data.split=item drops answers, and auto trains on all. Leave it out.")
+    answers = job.load(first, **in_memory)
     say(summary.brief(answers))
     return auto.run(candidates, answers, folder, say)

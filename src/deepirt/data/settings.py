@@ -20,6 +20,7 @@ class DataSettings:
     split: str = "student"
     test_fraction: float | None = 0.3
     train_fraction: float | None = None
+    own_split: bool | None = None
     scoring: str | None = None
     cut: Any = None
     fold: int = 0
@@ -54,6 +55,10 @@ class DataSettings:
         check_choice("data.scoring", self.scoring or "all", ["all", "pykt"])
         check_choice("data.tag", self.tag, ["auto", *TAGS])
         check_choice("data.usual_tag", self.usual_tag or "item", TAGS)
+        if self.own_split is not None:
+            check_choice("data.own_split", self.own_split, [True, False])
+        if self.own_split is False and self.split == "item":
+            raise DeepIRTError("data.split=item draws its own test. Leave out data.own_split.")
         if self.batch_answers is not None:
             check_count("data.batch_answers", self.batch_answers)
         if self.window is not None:

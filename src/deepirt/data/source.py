@@ -94,8 +94,6 @@ def reload(stored: Mapping[str, Any], recorded: Mapping[str, Any], inputs: Input
         raise DeepIRTError("This model does not know a file of its own. Name the log to use.")
     data = DataSettings.parse({**stored, **paths})
     log = load(data, inputs)
-    if not recorded["own_test"]:  # `auto` trains on a log's own test answers too
-        log = replace(log, test_from=None)
     if log.checksum != recorded["checksum"] or recorded_split(log, data, recorded) is None:
         raise DeepIRTError(
             f"{log.reports[0].source} has changed since training. Name it as FILE to use it anyway."
@@ -104,6 +102,9 @@ def reload(stored: Mapping[str, Any], recorded: Mapping[str, Any], inputs: Input
 
 
 def split(log: Log, data: DataSettings) -> splits.Split:
+    if data.own_split is False:
+        extras = {name: values for name, values in log.extras.items() if name != "fold"}
+        log = replace(log, test_from=None, extras=extras)
     fraction = data.test_fraction or 0
     parts = splits.split(log, data.split, fraction, data.fold, data.seed, data.cut)
     if data.train_fraction is not None:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy import ndarray
 
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.ops.rasch import sweep_students
 

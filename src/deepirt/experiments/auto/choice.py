@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deepirt.data import splits
 from deepirt.data.log import Log
-from deepirt.data.splits import FOLDS, Split
+from deepirt.data.splits import Split
 from deepirt.training import job
 from deepirt.training.settings import Settings
 
@@ -31,10 +32,10 @@ class Validated(NamedTuple):
     converged: bool
 
 
-def count_folds(parts: Split, settings: Settings) -> int:
+def count_folds(log: Log, parts: Split, settings: Settings) -> int:
     """Every fold where validation students are few. A split by time has only one period."""
     is_enough = len(parts.val) >= ENOUGH_STUDENTS or parts.val.size >= ENOUGH_ANSWERS
-    return 1 if is_enough or settings.data.split == "time" else FOLDS
+    return 1 if is_enough or settings.data.split == "time" else splits.count_folds(log)
 
 
 def validate(name: str, settings: Settings, log: Log, folds: int) -> Validated:

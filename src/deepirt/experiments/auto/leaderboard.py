@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deepirt.data.log import Log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.experiments.auto.choice import SCORES, Scores, Validated
 from deepirt.experiments.compare import bootstrap
 from deepirt.inference.tracer import Tracer

@@ -1,7 +1,6 @@
 """Validate each quick model, test the best, train it on everyone, and write it all down."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,7 +64,7 @@ def run(
     inputs = report.input_files(source.record(log, parts, first.data), log)
     _check_free(folder, inputs)
 
-    folds = choice.count_folds(parts, first)
+    folds = choice.count_folds(log, parts, first)
     validated = []
     for name, settings in candidates.items():
         candidate = choice.validate(name, settings, log, folds)
@@ -111,8 +110,8 @@ def _check_free(folder: Path, inputs: list[Path]) -> None:
 
 
 def _train_on_everyone(best: Validated, log: Log, folder: Path) -> Tracer:
-    data = {"test_fraction": 0, "cut": None}
+    data = {"test_fraction": 0, "own_split": False, "cut": None}
     settings = choice.changed(best.settings, data, refit_epochs=best.epochs)
-    tracer = job.run(settings, folder, replace(log, test_from=None))  # a test file's students too
+    tracer = job.run(settings, folder, log)
     RunFiles(folder).lock.unlink(missing_ok=True)
     return tracer
