@@ -28,7 +28,8 @@ def enumerate_paths(results, init, learn, guess, slip, forget):
         for y, now, following in zip(results, path, path[1:], strict=False):
             right, stays = (1 - slip, 1 - forget) if now else (guess, learn)
             chance *= (right if y else 1 - right) * (stays if following else 1 - stays)
-        total, known = total + chance, known + chance * path[-1]
+        total += chance
+        known += chance * path[-1]
     return total, known / total
 
 
@@ -65,7 +66,8 @@ def problem(seed, students=9, skills=3):
 
 
 def exact(arrays, offset, slope, parts):
-    (offsets, skill, _, correct), total = arrays[0], 0
+    offsets, skill, _, correct = arrays[0]
+    total = 0
     for s, k in product(range(len(offsets) - 1), range(1, len(offset))):
         own = slice(offsets[s], offsets[s + 1])
         results = correct[own][skill[own] == k - 1]
@@ -111,12 +113,11 @@ def test_with_neutral_students_ibkt_is_bkt():
 
 def test_a_new_students_predictions_are_the_exact_posterior_over_candidates():
     rng = np.random.default_rng(0)
-    offset, slope, nodes, prior = (
-        *rng.normal(size=(2, 3, 5)),
-        rng.normal(size=(5, 19)),
-        rng.dirichlet(np.ones(19)),
-    )
-    skill, correct = rng.integers(2, size=8), rng.integers(2, size=8)
+    offset, slope = rng.normal(size=(2, 3, 5))
+    nodes = rng.normal(size=(5, 19))
+    prior = rng.dirichlet(np.ones(19))
+    skill = rng.integers(2, size=8)
+    correct = rng.integers(2, size=8)
     right, _, mastery = follow(batch(skill, correct, [0, 8], 2), offset, slope, nodes[None], prior)
     for t in range(8):
         values = [
@@ -129,7 +130,8 @@ def test_a_new_students_predictions_are_the_exact_posterior_over_candidates():
             ]
         )
         belief = prior * found[:, :, 0].prod(1)
-        known, own = found[:, skill[t], 1], np.array(values)[:, skill[t]]
+        known = found[:, skill[t], 1]
+        own = np.array(values)[:, skill[t]]
         assert mastery[t] == pytest.approx(np.average(known, weights=belief), abs=1e-5)
         chance = known * (1 - own[:, 3]) + (1 - known) * own[:, 2]
         assert right[t] == pytest.approx(np.average(chance, weights=belief), abs=1e-5)
@@ -140,7 +142,8 @@ def fixed(*values):
 
 
 def test_worked_example():
-    zeros, bounds = np.zeros((2, 5)), fixed(0.4, 0.1, 0.2, 0.1, 0)
+    zeros = np.zeros((2, 5))
+    bounds = fixed(0.4, 0.1, 0.2, 0.1, 0)
     right, _, mastery = follow(
         batch([0, 0], [1, 0], [0, 2], 1), zeros, zeros, np.zeros((1, 5, 1)), [1], bounds
     )
@@ -153,10 +156,12 @@ def test_worked_example():
 def test_stable_over_ten_thousand_steps(forget):
     correct = np.random.default_rng(0).random(10_000) < np.repeat([0.3, 0.9], [50, 9950])
     with np.errstate(divide="ignore"):
-        state, move = np.log([0.7, 0.3]), np.log([[0.95, 0.05], [forget, 1 - forget]])
+        state = np.log([0.7, 0.3])
+        move = np.log([[0.95, 0.05], [forget, 1 - forget]])
     for y in correct:
         state = logsumexp((state + np.log([0.2, 0.9] if y else [0.8, 0.1]))[:, None] + move, 0)
-    arrays, zeros = batch(np.zeros(10_000, int), correct, [0, 10_000], 1), np.zeros((2, 5))
+    arrays = batch(np.zeros(10_000, int), correct, [0, 10_000], 1)
+    zeros = np.zeros((2, 5))
     bounds = fixed(0.3, 0.05, 0.2, 0.1, forget)
     value, gradient, *_ = bkt.likelihood(zeros, zeros, zeros, bounds, ChainSet(arrays, 1).pooled())
     assert value == pytest.approx(logsumexp(state), rel=1e-5)
@@ -176,15 +181,23 @@ def test_guess_and_slip_never_sum_to_one():
 
 @pytest.mark.parametrize("used", [0, 2, 5, 8])
 def test_hierarchical_posterior(used):
-    arrays, students = problem(1, students=4)[0], 4 * bool(used)
-    chains, sizes = ChainSet(arrays, 3), (3, 4, students, used)
+    arrays = problem(1, students=4)[0]
+    students = 4 * bool(used)
+    chains = ChainSet(arrays, 3)
+    sizes = (3, 4, students, used)
     layout = chains.by_student() if used else chains.pooled()
 
     def reference(x):
-        skills, parts, hyper = np.zeros((4, 5)), np.zeros((4, 5)), np.zeros(8)
-        skills[1:, :4], hyper[:used] = x[:12].reshape(3, 4), x[len(x) - used :]
+        skills = np.zeros((4, 5))
+        parts = np.zeros((4, 5))
+        hyper = np.zeros(8)
+        skills[1:, :4] = x[:12].reshape(3, 4)
+        hyper[:used] = x[len(x) - used :]
         parts[:students, :2] = own = x[12 : 12 + 2 * students].reshape(-1, 2)
-        sigma, bias, width, both = np.exp(hyper[:2]), hyper[2], np.exp(hyper[3]), hyper[4]
+        sigma = np.exp(hyper[:2])
+        bias = hyper[2]
+        width = np.exp(hyper[3])
+        both = hyper[4]
         slope = np.ones((4, 5))
         slope[:, :2] = sigma * (1 + both * (skills[:, :2] - bias) / width)
         value = exact(arrays, skills, slope, parts) + stats.logistic.logpdf(skills[1:, 2:4]).sum()
@@ -193,10 +206,8 @@ def test_hierarchical_posterior(used):
             stats.halfnorm.logpdf(s, scale=2) + np.log(s) for s in (*sigma, width, np.exp(hyper[6]))
         )
         value += stats.norm.logpdf([bias, both, hyper[7]], scale=[2, 0.5, 1]).sum()
-        share, gap = (
-            expit(hyper[5]),
-            (np.exp(hyper[6]) + hyper[7] * np.array([1, -1])) * (used == 8),
-        )
+        share = expit(hyper[5])
+        gap = (np.exp(hyper[6]) + hyper[7] * np.array([1, -1])) * (used == 8)
         value += stats.beta.logpdf(share, 4, 4) + np.log(share * (1 - share))
         lower, upper = (
             stats.norm.pdf(own, mean).prod(1) for mean in (-share * gap, (1 - share) * gap)

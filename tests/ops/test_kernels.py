@@ -68,7 +68,8 @@ def test_lstm(_, size, lengths):
 
 
 def test_lstm_equals_torchs_own():
-    lstm, answer = torch.nn.LSTM(6, 5, bias=False), torch.randint(6, (20,))
+    lstm = torch.nn.LSTM(6, 5, bias=False)
+    answer = torch.randint(6, (20,))
     with torch.no_grad():
         after, (_, cell) = lstm(torch.eye(6)[answer])
         weights = lstm.weight_ih_l0.T, lstm.weight_hh_l0.T
@@ -83,7 +84,8 @@ def test_product_at_random_sizes_touches_only_its_own_rows(mode):
     for _ in range(300):
         m, k, n = rng.integers([0, 0, 1], [20, 150, 150])
         a, b, c = (rng.normal(size=x).astype(np.float32) for x in [(2 * k, m), (k, n), (m + 2, n)])
-        a, expected = a[::2].T, c.astype(np.float64)
+        a = a[::2].T
+        expected = c.astype(np.float64)
         expected[1:-1] = expected[1:-1] * mode + a.astype(np.float64) @ b
         if mode == matmul.SET:
             c[1:-1] = np.nan
@@ -134,7 +136,9 @@ def test_each_alternative_attends_as_if_it_were_the_next_step(heads, size, quest
 
 
 def test_attention_follows_the_formula():
-    key, value, rate = torch.randn(5, 3), torch.randn(5, 3), torch.tensor([0.7])
+    key = torch.randn(5, 3)
+    value = torch.randn(5, 3)
+    rate = torch.tensor([0.7])
     scores = key[:4] @ key[4] / 3**0.5  # the last step attends to those before it
     first = scores.softmax(0)
     distance = torch.stack([(4 - t) * first[t + 1 :].sum() for t in range(4)])

@@ -69,7 +69,7 @@ def test_no_kernel_takes_a_whole_power():
     """Numba's is compiled with its first caller's flags, so a seed's result would follow the order
     in which kernels were compiled."""
     powers = [
-        f"{path.name}:{node.lineno}"
+        f"{path}:{node.lineno}"
         for path in (support.ROOT / "src").rglob("*.py")
         for function in ast.walk(ast.parse(path.read_bytes()))
         if {"kernel", "parallel"} & set(map(ast.unparse, getattr(function, "decorator_list", ())))
