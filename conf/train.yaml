@@ -15,6 +15,7 @@ defaults:
 
 seed: 0             # weights, shuffling and dropout; data.seed makes the split
 patience: 10        # validations without a lower loss before training stops
+min_delta: null     # how much lower the loss must be for that; null counts any fall
 average: 0          # keep a moving average of the weights over about this many epochs
 refit: false        # then train afresh on all training students, for the best number of epochs
 refit_epochs: null  # skip validation, and train on all training students for this many

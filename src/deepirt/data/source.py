@@ -26,6 +26,7 @@ _BUILT_IN = (
     "deepirt.data.catalog.load",
     "deepirt.data.simulate.simulate",
     "deepirt.data.simulate.simulate_bkt",
+    "deepirt.data.forgetting.simulate",
 )
 _BESIDE = ("questions.csv", "contents/questions.csv", "q_mat.npz")  # some formats read these too
 _HELD = 5_000_000  # answers in the recent logs, beyond the latest

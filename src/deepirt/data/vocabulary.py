@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from deepirt.data.inputs import item_tables
-from deepirt.data.log import ItemVectors, Log, Question, offsets_of
+from deepirt.data.log import ItemVectors, Log, Question, offsets_of, spans
 from deepirt.data.parts import Part
 from deepirt.errors import DeepIRTError
 
@@ -120,6 +120,10 @@ class Vocabulary:
         first = len(self.item_tags) + 1
         return {} if self.tag == "item" else {k: n for n, k in enumerate(self.skills, first)}
 
+    def __deepcopy__(self, memo: Any) -> "Vocabulary":
+        """It never changes, so the copies of a model share it."""
+        return self
+
     @property
     def size(self) -> int:
         """The paper's Q."""
@@ -167,21 +171,22 @@ class Vocabulary:
         more_vectors: Mapping[str, ItemVectors] | None = None,
     ) -> Encoded:
         """The distinct bags among `questions`. `more_vectors` serves items that are new."""
-        rows: dict[Any, int] = {}
-        bags: list[tuple[Entry, ...]] = []
-        examples = []
+        bags: dict[tuple[Entry, ...], int] = {}
+        # Unseen items with the same skills have one bag, which is long, and is built once.
+        bag_of: dict[tuple[int, tuple[str, ...]], int] = {}
+        rows: dict[tuple[int, str], int] = {}
+        examples: list[Question] = []
         codes = []
         for question in questions:
-            bag = self.bag(question)
+            known = (self.item_tags.get(question.item, 0), self.skills_of(question))
+            if known not in bag_of:
+                bag_of[known] = bags.setdefault(self.bag(question), len(bags))
             # Item inputs tell items apart even where their tags are the same.
-            row = rows.setdefault((bag, question.item) if item_inputs else bag, len(bags))
-            if row == len(bags):
-                bags.append(bag)
+            row = rows.setdefault((bag_of[known], question.item if item_inputs else ""), len(rows))
+            if row == len(examples):
                 examples.append(question)
             codes.append(row)
-        tag, share, own = zip(*(entry for bag in bags for entry in bag), strict=True)
-        offsets = offsets_of([len(bag) for bag in bags])
-        table = TagTable(np.array(tag), np.array(share, np.float32), np.array(own), offsets)
+        table = _tag_table(list(bags), np.array([bag for bag, _ in rows]))
         tables = item_tables(examples, item_inputs, self.item_vectors, more_vectors or {})
         return Encoded(np.array(codes, np.int64), table, tables)
 
@@ -199,6 +204,18 @@ def _choose_tag(tag: str, prefer: str, items: Counter[str], skills: Counter[str]
                 f"Use data.tag=auto, or name their column with data.columns.{kind}."
             )
     return tag
+
+
+def _tag_table(bags: list[tuple[Entry, ...]], chosen: ndarray) -> TagTable:
+    tag, share, own = zip(*(entry for bag in bags for entry in bag), strict=True)
+    bounds = offsets_of([len(bag) for bag in bags])
+    entries = spans(bounds[chosen], bounds[chosen + 1])
+    return TagTable(
+        tag=np.array(tag)[entries],
+        share=np.array(share, np.float32)[entries],
+        own=np.array(own)[entries],
+        offsets=offsets_of(np.diff(bounds)[chosen]),
+    )
 
 
 def _averaged(tags: list[int], own: bool) -> list[Entry]:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -18,10 +18,12 @@ from deepirt.data.log import Log, Question
 from deepirt.data.parts import Part
 from deepirt.fast import proof
 from deepirt.fast.asking import Asker
+from deepirt.fast.practice_stepper import PracticeStepper
 from deepirt.models.contract import Model, State, inputs_of, sequences_for
 from deepirt.models.deep_irt import DeepIRT
 from deepirt.models.dkvmn import DKVMN
 from deepirt.models.monotone_irt import MonotoneIRT
+from deepirt.models.practice_irt import PracticeIRT
 from deepirt.ops.memory import live
 from deepirt.ops.runtime.launch import array
 from deepirt.ops.runtime.matmul import pack
@@ -43,12 +45,18 @@ class Stepper(Protocol):
 
 def stepper_for(model: Model, asker: Asker) -> Stepper:
     """The kernels' stepper where it proves equal to `forward`, and otherwise the plain one."""
+    make: Callable[[Any], Stepper]
     if isinstance(model, DeepIRT | DKVMN | MonotoneIRT) and not asker.takes_inputs:
-        problem = proof.problem_with(lambda: _prove(MemoryStepper(model), model))
-        if not problem:
-            return MemoryStepper(model)
+        make = MemoryStepper
+    elif isinstance(model, PracticeIRT) and model.monotone:
+        make = PracticeStepper
+    else:
+        return PlainStepper(model, asker)
+    problem = proof.problem_with(lambda: _prove(make(model), model))
+    if problem:
         _log.warning(f"The live kernel is not used, as {problem}. `forward` serves instead.")
-    return PlainStepper(model, asker)
+        return PlainStepper(model, asker)
+    return make(model)
 
 
 class BothResults(NamedTuple):
@@ -176,17 +184,22 @@ class MemoryStepper:
 @torch.inference_mode()
 def _prove(stepper: Stepper, model: Model) -> None:
     """Walks one student through mixed results, then a long run of each kind to reach extremes."""
-    log = example_log(model.vocabulary, lengths=[240])
+    log = example_log(model.vocabulary, inputs_of(model), lengths=[240])
     correct = np.concatenate([log.correct[:80], np.ones(80, np.int8), np.zeros(80, np.int8)])
     log = replace(log, correct=correct)
-    expected = model(sequences_for(model, log).batch(Part.of(log)))
+    batch = sequences_for(model, log).batch(Part.of(log))
+    expected = model(batch)
+    columns = {name: batch.inputs[name].tolist() for name in model.inputs}
 
     prepared = [stepper.prepare(question) for question in log.questions]
     state = None
     logits = []
-    for question, result in zip(log.question, log.correct, strict=True):
-        logits.append(stepper.logit(prepared[question], state, {}))
-        state = stepper.update(prepared[question], result, state, {})
+    for t, (question, result) in enumerate(zip(log.question, log.correct, strict=True)):
+        given = {name: column[t] for name, column in columns.items()}
+        logits.append(stepper.logit(prepared[question], state, given))
+        state = stepper.update(prepared[question], result, state, given)
     proof.require_close("the logit", torch.tensor(logits), expected.logit)
     for found, wanted in zip(state or (), expected.state, strict=True):
-        proof.require_close("the state", found, wanted)
+        if model.state_grows:  # and so may have room to spare
+            found = found[tuple(map(slice, wanted.shape))]
+        proof.require_close("the state", found.nan_to_num(), wanted.nan_to_num())

@@ -38,8 +38,8 @@ def items(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
     }
     if all(model.vocabulary.item_tags for model in ensemble.models):
         asked = _ask_items(ensemble)
-        if _is_whole(asked):
-            columns |= _own_view(asked)
+        if _is_whole(ensemble, asked):
+            columns |= _own_view(ensemble, asked)
         elif "difficulty" in asked:
             columns["difficulty_term"] = asked["difficulty"]
     return pd.DataFrame(columns | _tag_values(ensemble, vocabulary.item_tags, ids))
@@ -53,13 +53,15 @@ def skills(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
         return table.rename(columns={"item": "skill"})
     probes = Probes(ensemble)
     columns = probes.names() | {"answers": list(vocabulary.skills.values())}
-    columns |= _own_view(_first_row(probes.ask(ensemble.fresh())))
+    columns |= _own_view(ensemble, _first_row(probes.ask(ensemble.fresh())))
     return pd.DataFrame(columns | _tag_values(ensemble, vocabulary.skill_tags, probes.skills))
 
 
 def own_view_of_items(ensemble: Ensemble) -> pd.DataFrame:
     """The model's own figures by item, true of the item or not, for checking the model."""
-    return pd.DataFrame(_own_view(_ask_items(ensemble)), index=list(ensemble.vocabulary.items))
+    return pd.DataFrame(
+        _own_view(ensemble, _ask_items(ensemble)), index=list(ensemble.vocabulary.items)
+    )
 
 
 def _ask_items(ensemble: Ensemble) -> dict[str, np.ndarray]:
@@ -72,15 +74,17 @@ def _first_row(asked: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: values[0] for name, values in asked.items()}
 
 
-def _is_whole(asked: dict[str, np.ndarray]) -> bool:
+def _is_whole(ensemble: Ensemble, asked: dict[str, np.ndarray]) -> bool:
     """A new student's ability is the same for every question only if it holds no difficulty."""
+    if all(model.measures_difficulty for model in ensemble.models):
+        return True
     has_both = "ability" in asked and "difficulty" in asked
     return has_both and bool(np.ptp(asked["ability"]) < SAME_ABILITY)
 
 
-def _own_view(asked: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _own_view(ensemble: Ensemble, asked: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     chance = asked["p_correct"]
-    if _is_whole(asked):
+    if _is_whole(ensemble, asked):
         return {"difficulty": asked["difficulty"], "p_new": chance}
     columns = {"difficulty": np.log(1 / chance - 1), "p_new": chance}
     if "difficulty" in asked:

@@ -48,12 +48,15 @@ class Model(nn.Module):
         item_inputs: The vectors for each item that `batch.inputs` is to hold: columns of the item
             table, or "item_key", an int64 that identifies the item.
         state_grows: Whether the state's shape depends on the history.
+        measures_difficulty: Whether `difficulty` is the item's whole difficulty even though a new
+            student's ability varies by item, because it is fitted apart from the ability.
     """
 
     prefers: ClassVar[str] = "item"
     inputs: ClassVar[Mapping[str, str]] = {}
     item_inputs: ClassVar[tuple[str, ...]] = ()
     state_grows: ClassVar[bool] = False
+    measures_difficulty: ClassVar[bool] = False
     arguments: dict[str, Any]
 
     def __init_subclass__(cls) -> None:

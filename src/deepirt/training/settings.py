@@ -12,8 +12,16 @@ from deepirt.models.contract import Model
 
 _PLAIN = ("seed", "patience", "average", "refit", "refit_epochs", "score_test", "threads", "fast")
 _GROUPS = ("data", "model", "optimizer", "scheduler", "callbacks", "trainer", "logger")
-NAMES = _PLAIN + _GROUPS
-_OF_GRADIENT_DESCENT = ("optimizer", "scheduler", "callbacks", "trainer", "patience", "average")
+NAMES = (*_PLAIN, "min_delta", *_GROUPS)
+_OF_GRADIENT_DESCENT = (
+    "optimizer",
+    "scheduler",
+    "callbacks",
+    "trainer",
+    "patience",
+    "min_delta",
+    "average",
+)
 _OF_BATCHES = ("fast", "data.batch_size", "data.batch_answers", "data.window")
 
 
@@ -56,6 +64,7 @@ class Settings:
     logger: dict[str, Any]  # wandb.init's arguments, or a Lightning logger by its `_target_`
     seed: int
     patience: int
+    min_delta: float
     average: float
     refit: bool
     refit_epochs: int | None
@@ -79,6 +88,7 @@ class Settings:
             callbacks=[Component.parse(f"callbacks.{name}", x) for name, x in callbacks.items()],
             trainer=config["trainer"],
             logger=config["logger"],
+            min_delta=config.get("min_delta") or 0.0,
             config=config,
             **{name: config[name] for name in _PLAIN},
         )
@@ -88,6 +98,7 @@ class Settings:
     def _check(self) -> None:
         check_count("seed", self.seed, 0, 2**63 - 1)
         check_count("patience", self.patience)
+        check_number("min_delta", self.min_delta)
         check_number("average", self.average)
         for name in "refit", "score_test", "fast":
             check_choice(name, getattr(self, name), [True, False])

@@ -37,14 +37,14 @@ class Traces(NamedTuple):
     """Students' state. It has a slot for each item and skill met; spare slots hold zeros."""
 
     summary: ndarray  # [students, cells] float64
-    directory: ndarray  # [students, 2, slots] int64: sorted keys, and each one's slot
+    directory: ndarray  # [students, slots, 2] int64: each slot's key, and a link to another
     slots: ndarray  # [students, slots, cells] float64
 
     @staticmethod
     def fresh(students: int, slots: int = 0) -> "Traces":
         return Traces(
             np.zeros((students, cpu.SUMMARY_CELLS)),
-            np.zeros((students, 2, slots), np.int64),
+            np.zeros((students, slots, 2), np.int64),
             np.zeros((students, slots, cpu.TRACE_CELLS)),
         )
 
@@ -53,14 +53,14 @@ class Traces(NamedTuple):
         other = Traces.fresh(len(self.summary), slots)
         kept = min(slots, self.slots.shape[1])
         other.summary[:] = self.summary
-        other.directory[:, :, :kept] = self.directory[:, :, :kept]
+        other.directory[:, :kept] = self.directory[:, :kept]
         other.slots[:, :kept] = self.slots[:, :kept]
         return other
 
     def trimmed(self) -> "Traces":
         """A view without the slots that no student uses."""
         used = int(self.summary[:, cpu.MET].max())
-        return Traces(self.summary, self.directory[:, :, :used], self.slots[:, :used])
+        return Traces(self.summary, self.directory[:, :used], self.slots[:, :used])
 
 
 class Found(NamedTuple):
@@ -87,7 +87,7 @@ def follow(
         traces: The students before these steps.
         in_place: Whether `traces` may be changed, which saves a live student the copy.
     """
-    needed = cpu.slots_needed(tuple(steps), tuple(questions), traces.summary)
+    needed = cpu.slots_needed(tuple(steps), tuple(questions), items, traces.summary)
     if not in_place:
         traces = traces.copy(needed)
     elif needed > traces.slots.shape[1]:

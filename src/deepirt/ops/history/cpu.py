@@ -31,11 +31,12 @@ STEP, STAMP, RUN, DENSITY, LAST_DIFFICULTY, MEAN_DIFFICULTY, INFORMATION = range
 TRACE_CELLS = 17
 # A student's summary is their overall trace, their own context in the layout's order, and more.
 LAST_GAP, SECOND_LAST_GAP, PACE, LAST_DURATION, MEAN_DURATION, NOVELTY = range(17, 23)
-LAST_ANSWERS, SESSION, FIRST_STAMP, MET = range(23, 27)
-SUMMARY_CELLS = 27
+LAST_ANSWERS, SESSION, FIRST_STAMP, MET, HEADS = range(23, 28)
+BUCKETS = 128
+SUMMARY_CELLS = HEADS + BUCKETS
 
 ITEM, SKILL, OVERALL = range(3)
-KEY, SLOT = range(2)  # the rows of a student's directory
+KEY, NEXT = range(2)  # the columns of a student's directory
 
 # Where the groups of columns start, and how wide a trace's are.
 _EVIDENCE_WIDTH = len(TRACE_EVIDENCE)
@@ -45,6 +46,7 @@ _STUDENT = FEATURES.index(STUDENT_CONTEXT[0])
 _QUESTION = FEATURES.index("difficulty")
 _ITEM_RUN = FEATURES.index("item_run")
 _WIDTH = len(FEATURES)
+_DECAYED = DENSITY_DECAY ** np.arange(256)  # by the steps since; the last is as good as 0
 
 Arrays = tuple[ndarray, ...]
 
@@ -110,20 +112,20 @@ def _attempts(trace: ndarray) -> float:
 
 @kernel
 def _find(summary: ndarray, directory: ndarray, key: int, adds: bool) -> int:
-    """The slot of a key's trace, or −1. The directory lists the keys met so far, sorted."""
-    met = int(summary[MET])
-    place = np.searchsorted(directory[KEY, :met], key)
-    if place < met and directory[KEY, place] == key:
-        return int(directory[SLOT, place])
-    if not adds:
-        return -1
-    for later in range(met, place, -1):
-        directory[KEY, later] = directory[KEY, later - 1]
-        directory[SLOT, later] = directory[SLOT, later - 1]
-    directory[KEY, place] = key
-    directory[SLOT, place] = met
-    summary[MET] = met + 1
-    return met
+    """The slot of a key's trace, or −1. Keys are chained by bucket, so that a state can grow
+    without moving them. A link is a slot + 1, and 0 ends a chain."""
+    head = HEADS + key % BUCKETS
+    link = int(summary[head])
+    while link and directory[link - 1, KEY] != key:
+        link = directory[link - 1, NEXT]
+    if link or not adds:
+        return link - 1
+    slot = int(summary[MET])
+    directory[slot, KEY] = key
+    directory[slot, NEXT] = summary[head]
+    summary[head] = slot + 1
+    summary[MET] = slot + 1
+    return slot
 
 
 @kernel
@@ -177,7 +179,7 @@ def _read_trace(
 
 @kernel
 def _density(trace: ndarray, step: float) -> float:
-    density: float = trace[DENSITY] * DENSITY_DECAY ** int(step - trace[STEP])
+    density: float = trace[DENSITY] * _DECAYED[min(int(step - trace[STEP]), len(_DECAYED) - 1)]
     return density
 
 
@@ -282,15 +284,19 @@ def standardize(features: ndarray, center: ndarray, scale: ndarray) -> None:
 
 
 @kernel
-def slots_needed(steps: Arrays, questions: Arrays, summaries: ndarray) -> int:
+def slots_needed(steps: Arrays, questions: Arrays, items: int, summaries: ndarray) -> int:
     """At least as many traces as any student will have after these steps."""
     offsets, question = steps[:2]
-    _, own, bounds, item_key = questions
-    in_batch = own.sum() + len(item_key)
+    tag, own, bounds, item_key = questions
+    traces = np.ones(len(item_key), np.int64)  # that each question writes, at most
+    for q in range(len(traces)):
+        for entry in range(bounds[q], bounds[q + 1]):
+            traces[q] += own[entry] and tag[entry] > items
+    in_batch = traces.sum()
     most = 0
     for s in range(len(offsets) - 1):
-        asked = 0
-        for q in question[offsets[s] : offsets[s + 1]]:
-            asked += 1 + own[bounds[q] : bounds[q + 1]].sum()
-        most = max(most, int(summaries[s, MET]) + min(asked, in_batch))
+        written = 0
+        for t in range(offsets[s], offsets[s + 1]):
+            written += traces[question[t]]
+        most = max(most, int(summaries[s, MET]) + min(written, in_batch))
     return most

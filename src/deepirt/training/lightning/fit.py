@@ -121,7 +121,7 @@ def _all_callbacks(
     found += users
     if task.val is not None:
         found.append(keep_best)
-        found.append(_Patience("val_loss", patience=settings.patience, strict=False))
+        found.append(_Patience("val_loss", settings.min_delta, settings.patience, strict=False))
     if task.files and settings.trainer.get("enable_checkpointing", True):
         found.append(checkpoints.LastEpoch(task.files.checkpoint(task.phase)))
     has_bar = any(isinstance(callback, pl.callbacks.ProgressBar) for callback in users)

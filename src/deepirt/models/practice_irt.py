@@ -1,0 +1,172 @@
+"""Practice IRT: p_correct = σ(ability − difficulty), with an ability that knows practice and time.
+
+A step's history gives evidence e, which never falls when an earlier answer is made right, and
+context c, which no result changes: attempts, gaps, and the questions themselves. Then
+
+    ability = offset(c) + gain(c) · [e, tanh(|W| e + bias(c))],  with gain(c) > 0.
+
+Context may do anything, so a failed attempt can teach and time can make a student forget. Evidence
+passes only through increasing functions, so making an earlier answer right in place of wrong never
+lowers a later prediction. docs/practice.md has the proof.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from numpy import ndarray
+from torch import Tensor, nn
+
+from deepirt.data.batches import Bags, Batch, Sequences
+from deepirt.data.parts import Part
+from deepirt.data.vocabulary import Vocabulary
+from deepirt.errors import DeepIRTError, check_choice, check_number
+from deepirt.models.contract import Known, Prediction, State, reshaped
+from deepirt.models.history import RATING, HistoryModel
+from deepirt.models.layers import TagEmbedding, by_bag, check_sizes, gaussian
+from deepirt.ops.history.layout import CONTEXT, EVIDENCE
+from deepirt.ops.lstm import lstm_scan
+
+E = len(EVIDENCE)
+C = len(CONTEXT)
+MOST_GAIN = 2.0  # logits for each standard deviation of a signal
+FEW_ANSWERS = 20  # items with fewer share one embedding, though each has its own difficulty
+MEMORY = 16
+LAST_KEY, RECALL = 3, 4  # the parts of a state that follow the traces
+
+
+class PracticeIRT(HistoryModel):
+    """
+    Args:
+        monotone: False gives up the guarantee for accuracy. Evidence then also steers the offset,
+            gains and biases, W may be negative, and an LSTM recalls the earlier answers.
+        d_k: The size of a question's embedding.
+        hidden: The units that context passes through.
+        mixes: The columns of W.
+        memory: The size of that LSTM, or None for the usual one.
+        item_shrinkage: The prior precision of an item's embedding about its skills'.
+        skill_shrinkage: That of a skill's embedding about zero.
+    """
+
+    measures_difficulty = True
+    row: Tensor
+    precision: Tensor
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        monotone: bool = True,
+        d_k: int = 12,
+        hidden: int = 48,
+        mixes: int = 8,
+        memory: int | None = None,
+        item_shrinkage: float = 30.0,
+        skill_shrinkage: float = 10.0,
+    ) -> None:
+        super().__init__(vocabulary)
+        check_choice("model.monotone", monotone, [True, False])
+        if monotone and memory is not None:
+            raise DeepIRTError("Only the freed model has a memory. Add model.monotone=false.")
+        self.monotone = monotone
+        self.memory = MEMORY if memory is None else memory
+        check_sizes(d_k=d_k, hidden=hidden, mixes=mixes, memory=self.memory)
+        check_number("model.item_shrinkage", item_shrinkage)
+        check_number("model.skill_shrinkage", skill_shrinkage)
+
+        # Each tag's row of embeddings, and the share of its prior that each answer carries.
+        answers = [vocabulary.items[item] for item in vocabulary.item_tags]
+        answers += [vocabulary.skills[skill] for skill in vocabulary.skill_tags]
+        counts = torch.tensor([0, *answers])  # [Q + 1]
+        is_skill = torch.arange(len(counts)) > self.items
+        has_row = is_skill | (counts >= FEW_ANSWERS)
+        shrinkage = torch.where(is_skill, float(skill_shrinkage), float(item_shrinkage))
+        self.register_buffer("row", has_row * has_row.cumsum(0), persistent=False)
+        self.register_buffer("precision", has_row * shrinkage / counts.clip(1), persistent=False)
+        self.keys = TagEmbedding(int(has_row.sum()), d_k)
+
+        known = C + 2 * d_k
+        if not monotone:
+            known += E + self.memory
+            self.to_gates = nn.Linear(d_k, 2 * 4 * self.memory)  # if wrong, and if right
+            self.recurrent = gaussian(self.memory, 4 * self.memory)
+        self.sizes = [1, E + mixes, mixes]  # offset, gains, biases
+        self.to_hidden = nn.Linear(known, hidden)
+        self.to_terms = nn.Linear(hidden, sum(self.sizes))
+        self.mixing = gaussian(E, mixes, sd=0.06)  # W
+
+        with torch.no_grad():
+            self.keys.weight[self.row[~is_skill]] = 0  # an item starts as its skills
+            self.to_terms.weight *= 0.3
+            offset, gain, bias = self.to_terms.bias.split(self.sizes)
+            offset.zero_()
+            gain[:E] = -4.7  # all but shut
+            gain[E:] = -2.5
+            bias.zero_()
+
+    def prepare(self, data: Sequences, train: Part) -> Mapping[str, ndarray]:
+        """Training starts near plain IRT, whose ability is the student's overall rating."""
+        prepared = super().prepare(data, train)
+        if self.scale[RATING]:
+            offset, gain, _ = self.to_terms.bias.detach().split(self.sizes)
+            offset[0] = self.center[RATING]
+            gain[RATING] = torch.logit(1 / self.scale[RATING] / MOST_GAIN, eps=0.05)
+        return prepared
+
+    def embed(self, questions: Bags) -> Tensor:
+        """[questions, d_k]. Row 0 stands for every tag that is rare or unseen."""
+        row = self.row[questions.tag] * questions.own
+        return self.keys(questions._replace(tag=row))
+
+    def ability(self, features: Tensor, key: Tensor, last_key: Tensor, *recall: Tensor) -> Tensor:
+        """[steps], from the features, and the embeddings of this question and the one before."""
+        evidence, context = features.split_with_sizes([E, C], 1)  # [steps, E], [steps, C]
+        if self.monotone:
+            known = torch.cat([context, key, last_key], 1)
+            mixing = self.mixing.abs()
+        else:
+            known = torch.cat([features, key, last_key, *recall], 1)
+            mixing = self.mixing
+        hidden = self.to_hidden(known).relu()  # [steps, hidden]
+        offset, gain, bias = self.to_terms(hidden).split_with_sizes(self.sizes, 1)
+        mixed = torch.addmm(bias, evidence, mixing).tanh()  # [steps, mixes]
+        signals = torch.cat([evidence, mixed], 1)  # [steps, E + mixes]
+        weighed = (gain.sigmoid() * signals).sum(1)  # [steps]
+        return offset.squeeze(1).add(weighed, alpha=MOST_GAIN)
+
+    def forward(self, batch: Batch, state: State | None = None) -> Prediction:
+        seen = self.follow(batch, state)
+        keys = self.embed(batch.questions)  # [questions, d_k]
+        key = keys.index_select(0, batch.question)  # [steps, d_k]
+        last_key = key.roll(1, 0)
+        last_key[batch.offsets[:-1]] = state[LAST_KEY] if state else 0
+        after = (*seen.state, key[batch.offsets[1:] - 1])
+        if self.monotone:
+            ability = self.ability(seen.features, key, last_key)
+        else:
+            gates = self.to_gates(keys).view(-1, 4 * self.memory)  # [2 × questions, 4 × memory]
+            answer = 2 * batch.question + batch.correct.long()  # [steps], into those
+            cells = state[RECALL] if state else key.new_zeros(batch.students, 2, self.memory)
+            recall, cells = lstm_scan(gates, self.recurrent, cells, answer, batch.offsets)
+            ability = self.ability(seen.features, key, last_key, recall)
+            after = (*after, cells)
+        return Prediction(ability - seen.difficulty, after, ability, seen.difficulty)
+
+    def loss(self, batch: Batch) -> Tensor:
+        tag = batch.questions.tag
+        squares = self.keys.rows(self.row[tag]).square().sum(1)  # [tags]
+        prior = by_bag(self.precision[tag] * squares / 2, batch.questions)  # [questions]
+        return super().loss(batch) + batch.mean(prior.index_select(0, batch.question))
+
+    def ask(
+        self, questions: Bags, state: State | None = None, inputs: Known | None = None
+    ) -> Prediction:
+        seen = self.peek(questions, state, inputs or {})  # a row for each student and question
+        students = len(state[0]) if state else 1
+        key = self.embed(questions).repeat(students, 1)
+        carried = [state[LAST_KEY] if state else torch.zeros_like(key[:1])]
+        if not self.monotone:
+            carried.append(state[RECALL][:, 0] if state else key.new_zeros(1, self.memory))
+        for_each = [part.repeat_interleave(questions.size, 0) for part in carried]
+        ability = self.ability(seen.features, key, *for_each)
+        asked = Prediction(ability - seen.difficulty, (), ability, seen.difficulty)
+        return reshaped(asked, students, questions.size)
