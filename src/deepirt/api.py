@@ -51,7 +51,7 @@ def dataset(name: str = "simulated", **settings: Any) -> pd.DataFrame:
 @library_settings()
 def fit(
     log: Answers | None = None,
-    model: str | type[Model] = "deep_irt",
+    model: str | type[Model] | None = None,
     overrides: Mapping[str, Any] | None = None,
     run_dir: str | PathLike[str] | None = None,
 ) -> Tracer:
@@ -59,8 +59,9 @@ def fit(
 
     Args:
         log: A file or a DataFrame of answers. Without it, `overrides["data"]` names the data.
-        model: A model's name, or a subclass of `deepirt.Model`.
-        overrides: The command's settings, such as `{"model.N": 5, "scheduler": "cosine"}`.
+        model: A model's name, or a subclass of `deepirt.Model`. It is "practice_irt" by default,
+            unless `overrides` names an experiment, which then chooses as in the command.
+        overrides: The command's settings, such as `{"seed": 5, "scheduler": "cosine"}`.
         run_dir: Where to keep the run, and to resume it from. Without it, nothing is written.
     """
     import pandas as pd
@@ -107,9 +108,11 @@ def auto(
     return command.run(log, typed, Path(folder).expanduser(), say, frames)
 
 
-def _with_model(model: str | type[Model], overrides: dict[str, Any]) -> dict[str, Any]:
+def _with_model(model: str | type[Model] | None, overrides: dict[str, Any]) -> dict[str, Any]:
     from deepirt.models.contract import class_name
 
+    if model is None:
+        return overrides if overrides.get("experiment") else {"model": "practice_irt"} | overrides
     if isinstance(model, str):
         return {"model": model} | overrides
     found = {"model": "custom", "model._target_": class_name(model), "model.name": model.__name__}

@@ -46,7 +46,7 @@ def test_sizes(name):
 @needs_data
 def test_the_headline_result():
     settings = {"data": "statics2011", "model.N": 5, "model.d": 100, "refit": True}
-    test = deepirt.fit(overrides=settings).metrics["test"]
+    test = deepirt.fit(None, "deep_irt", settings).metrics["test"]
     assert test["answers"] == 59_113
     assert test["auc"] >= 0.827
 

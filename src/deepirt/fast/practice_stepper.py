@@ -22,7 +22,7 @@ from deepirt.ops.runtime.launch import array
 _OFFSETS = np.arange(2)
 _QUESTION = np.zeros(1, np.int64)
 _FOLD = np.zeros(1, np.int8)
-_RESULTS = [np.float32([0]), np.float32([1])]
+_RESULTS = [np.zeros(1, np.float32), np.ones(1, np.float32)]
 _NO_STAMP = np.full(1, np.nan)
 _NO_DURATION = np.full(1, np.nan, np.float32)
 

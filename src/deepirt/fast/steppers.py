@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -45,18 +46,18 @@ class Stepper(Protocol):
 
 def stepper_for(model: Model, asker: Asker) -> Stepper:
     """The kernels' stepper where it proves equal to `forward`, and otherwise the plain one."""
-    make: Callable[[Any], Stepper]
+    make: Callable[[], Stepper]
     if isinstance(model, DeepIRT | DKVMN | MonotoneIRT) and not asker.takes_inputs:
-        make = MemoryStepper
+        make = partial(MemoryStepper, model)
     elif isinstance(model, PracticeIRT) and model.monotone:
-        make = PracticeStepper
+        make = partial(PracticeStepper, model)
     else:
         return PlainStepper(model, asker)
-    problem = proof.problem_with(lambda: _prove(make(model), model))
+    problem = proof.problem_with(lambda: _prove(make(), model))
     if problem:
         _log.warning(f"The live kernel is not used, as {problem}. `forward` serves instead.")
         return PlainStepper(model, asker)
-    return make(model)
+    return make()
 
 
 class BothResults(NamedTuple):
