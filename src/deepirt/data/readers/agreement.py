@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
         later = np.flatnonzero(marked)
         return Pairs(later - 1, later)
 
-    def at(self, chosen: ndarray) -> "Pairs":
+    def at(self, chosen: ndarray | slice) -> "Pairs":
         return Pairs(self.earlier[chosen], self.later[chosen])
 
 

@@ -123,7 +123,7 @@ def _advice(text: str) -> str:
         return "If -1 means wrong, set data.right=[1]; if it means no answer, leave it blank."
     if values.is_sequence(text) or re.fullmatch(r"[-\d.]+([,; ]+[-\d.]+){2,}", text):
         return "A list of results needs a list of items or skills of the same length beside it."
-    if np.isnan(score):
+    if not np.isfinite(score):
         return (
             "Use 1 and 0, with a blank for no answer; or list the values that mean right with "
             "data.right=[...], and all others count as wrong."
@@ -138,6 +138,8 @@ def read_numbers(rows: Rows, part: str) -> ndarray:
     if numbers is None:
         if not isinstance(column, Coded):
             column = Coded.of_arrow(column, rows.report.source)
+        if part in rows.milliseconds:  # which are whole, so that 9,000 has no decimal comma
+            column = column.map(lambda text: re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
         numbers = column.values(values.quantity, np.float64)
         unread = int(np.count_nonzero(np.isnan(numbers) & ~column.where(values.is_gap)))
         if unread:

@@ -132,7 +132,7 @@ FORMATS = {
             duration="msfirstresponse",
         ),
         _assistments2012,
-        _BY_TIME,
+        {"time_leads": True},
     ),
     "assistments2015": Format(
         ["userid logid sequenceid correct"], _columns(skill="sequenceid"), _drop_partial_credit

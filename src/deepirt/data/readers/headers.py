@@ -43,12 +43,13 @@ def _likeness(cells: Sequence[str], below: Sequence[str], known: Collection[str]
     return Likeness(len(names), spans, filled > 1)
 
 
-def names_without_header(cells: Sequence[str], known: Collection[str]) -> list[str] | None:
-    """Numbers for the columns, if the supposed header is already a row of a response matrix."""
+def names_without_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> list[str] | None:
+    """Numbers for the columns, if the first row is no header but already a student's results."""
+    cells = rows[0]
     marks = [cell for cell in cells[1:] if not values.is_gap(cell)]
     if not marks or not all(map(_is_mark, marks)) or key(cells[0]) in known:
         return None
-    if _is_mark(cells[0]) or values.is_gap(cells[0]):
+    if any(_is_mark(row[0]) or values.is_gap(row[0]) for row in rows[:2] if any(row)):
         return [str(n) for n in range(1, len(cells) + 1)]
     return ["student", *(str(n) for n in range(1, len(cells)))]
 

@@ -69,10 +69,15 @@ def _is_hmm_scalable(head: str) -> bool:
 
 
 def _is_matrix(cells: list[list[str]]) -> bool:
-    """Two columns of results, or an id and one, could pass for students of two answers each."""
-    if not cells or len(cells[0]) != 2:
+    """Rows of results under a header or a title, or in two columns, could pass for students."""
+    if len(cells) < 3 or (cells[0][0].strip().isdecimal() and len(cells[0]) != len(cells[1])):
+        return False  # a length or an index comes first
+    rows = cells[2:]
+    if len({len(line) for line in rows}) > 1 or len(rows[0]) < 2:
         return False
-    return all(len(line) == 2 and values.is_result(line[1].strip()) for line in cells[1:])
+    if len(rows) == 1 and len(cells[0]) != len(rows[0]):
+        return False  # one student, under their id
+    return all(values.is_result(cell.strip()) for line in rows for cell in line[1:])
 
 
 def _lines_explained(cells: list[list[str]], name: str) -> int:
@@ -83,6 +88,8 @@ def _lines_explained(cells: list[list[str]], name: str) -> int:
         first = cells[at]
         rest = cells[at + 1 : at + period]
         opens = len(first) == 2 or (len(first) == 1 and name != "pykt")
+        if name == "akt":
+            opens = opens and (first[0].strip().isdecimal() or len(cells) >= 2 * period)
         lengths = {len(line) for line in rest if name != "pykt" or line != ["NA"]}
         results = [cell.strip() for cell in rest[parts.index("correct")]]
         if opens and len(lengths) == 1 and all(map(values.is_result, results)):

@@ -192,6 +192,8 @@ def _undo_windows(rows: Rows) -> None:
         if "repeat" in columns:
             new_answer = columns["repeat"].where(lambda text: values.number(text) != 1)
             columns["order"] = pa.array(np.cumsum(new_answer))
+    if "fold" in columns:
+        columns["fold"] = columns["fold"].map(lambda text: cell_text(values.number(text)) or text)
     rows.order_is_answer = "answer" in columns or "repeat" in columns
     for part in "selected", "repeat", "answer":
         columns.pop(part, None)

@@ -48,6 +48,7 @@ _LABEL_COLUMNS = 3  # a summary row has its label in one of the first columns
 
 
 class Sheet(NamedTuple):
+    source: str
     names: list[str]
     columns: dict[int, Coded]
     students: ndarray  # marks the rows that are a student's
@@ -115,7 +116,8 @@ def matrix_rows(table: Table, options: Options) -> Rows | None:
     report = _report(table, chosen, id_columns, items)
     rows = Rows(columns, report, place, options, ties_in_order=True, source_rows=source_rows)
     # Where each student has one row, times order nothing.
-    rows.time_is_spare = not id_columns or sheet.distinct_share(id_columns[-1]) == 1
+    one_row_each = not id_columns or sheet.distinct_share(id_columns[-1]) == 1
+    rows.time_is_spare = one_row_each or "order" in chosen
     rows.time_leads = True
     rows.drop(sheet.summaries[source_rows], "in a row of totals or averages")
     return rows
@@ -139,31 +141,37 @@ def _report(
 
 def _sheet(table: Table) -> Sheet:
     columns = table.load(range(len(table.names)), ())
-    leading = [columns[at] for at in range(min(len(columns), _LABEL_COLUMNS))]
-    # A label stands alone, whereas a student called Sum also has a first name or an address.
-    words = sum(column.values(_is_words, np.int8) for column in leading)
-
-    def labelled(pattern: re.Pattern[str]) -> ndarray:
-        marks = [column.where(lambda text: _is_label(text, pattern)) for column in leading]
-        return np.any(marks, axis=0) & (words == 1)
-
-    points = labelled(_MOST_POINTS)
-    headers = [columns[at].where(table.names[at].__eq__) for at in range(len(leading))]
-    header_again = np.all(headers, axis=0) & (words > 0)
-    summaries = labelled(_SUMMARY) | points | header_again
+    ordered = [columns[at] for at in range(len(columns))]
+    points = _labelled(ordered, _MOST_POINTS)
+    leading = range(min(len(columns), _LABEL_COLUMNS))
+    header_again = np.all([columns[at].where(table.names[at].__eq__) for at in leading], axis=0)
+    header_again &= any(_is_words(table.names[at]) for at in leading)
+    summaries = _labelled(ordered, _SUMMARY) | points | header_again
     filled = np.zeros(len(summaries), bool)
-    for column in columns.values():
+    for column in ordered:
         filled |= column.where(bool)
     points_row = int(points.argmax()) if points.any() else None
-    return Sheet(table.names, columns, filled & ~summaries, summaries, points_row)
+    return Sheet(table.source, table.names, columns, filled & ~summaries, summaries, points_row)
+
+
+def _labelled(columns: list[Coded], label: re.Pattern[str]) -> ndarray:
+    """Marks the rows that have such a label at one of their ends."""
+
+    def is_label(text: str) -> bool:
+        return bool(label.fullmatch(key(text))) and not values.is_result(text)
+
+    marked = np.zeros(len(columns[0].codes), bool)
+    for end in columns[:_LABEL_COLUMNS], columns[-_LABEL_COLUMNS:]:
+        has_label = np.any([column.where(is_label) for column in end], axis=0)
+        if has_label.any():
+            # A label stands alone, whereas a student called Sum has a first name or an address too.
+            marked |= has_label & (sum(column.values(_is_words, np.int8) for column in end) == 1)
+    return marked
 
 
 def _is_words(text: str) -> bool:
-    return bool(re.search(r"[^\W\d_]", text)) and not values.is_gap(text)
-
-
-def _is_label(text: str, pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.fullmatch(key(text))) and not values.is_result(text)
+    has_letters = bool(re.search(r"[^\W\d_]", text))
+    return has_letters and not values.is_gap(text) and math.isnan(values.number(text))
 
 
 def _id_columns(
@@ -184,32 +192,33 @@ def _id_columns(
         complete = [found for found in choices if all(map(sheet.is_filled, found))]
         return (complete or choices)[0]
     of_items = {at for column in stated for at in (column.at, column.response)}
-    for at in free[:2]:
+    for at in free[:2] + free[-1:]:
         if at not in of_items and _holds_ids(sheet, at):
             return [at]
     return []
 
 
 def _holds_ids(sheet: Sheet, at: int) -> bool:
-    """For a leading column whose header does not tell."""
+    """For a column at either end whose header does not tell."""
     name = sheet.names[at]
     cells = sheet.cells(at)
-    if all(values.is_result(cell) or values.is_gap(cell) for cell in cells) or times.are_dates(
-        cells
-    ):
+    may_name = is_unnamed(name) or matrix_items.may_be_item(name)
+    if not may_name or all(map(_is_mark, cells)) or all(map(times.is_date, cells)):
         return False
-    if any(_is_words(cell) and not values.is_result(cell) for cell in cells):
-        return sheet.distinct_share(at) > 0.5 and (
-            is_unnamed(name) or matrix_items.may_be_item(name)
-        )
-    if at > 0 or sheet.distinct_share(at) < 1 or not all(cell.isdigit() for cell in cells):
+    names = [cell for cell in cells if _is_words(cell) and not _is_mark(cell)]
+    if names:
+        return len(names) > sheet.students.sum() / 2
+    if at > 0 or sheet.distinct_share(at) < 1 or not all(cell.isdecimal() for cell in cells):
         return False
-    if is_unnamed(name):  # unless it only counts the rows
-        return max(map(int, cells)) > len(cells)
-    beside = sheet.cells(1) if len(sheet.names) > 1 else []
-    is_numbered = bool(re.search(r"\d", name))
-    beside_results = all(values.is_result(cell) or values.is_gap(cell) for cell in beside)
-    return matrix_items.may_be_item(name) and (not is_numbered or (name == "1" and beside_results))
+    if is_unnamed(name):
+        return max(map(int, cells)) > len(cells)  # or else it only counts the rows
+    if name == "1":  # the file has no header
+        return all(map(_is_mark, sheet.cells(1)))
+    return not re.search(r"\d", name)
+
+
+def _is_mark(cell: str) -> bool:
+    return values.is_result(cell) or values.is_gap(cell)
 
 
 def _items(
@@ -217,10 +226,13 @@ def _items(
 ) -> list[ItemColumn]:
     free = [at for at in range(len(sheet.names)) if at not in taken]
     if sheet.points_row is not None and not stated:
-        for at in free:
-            most = values.number(sheet.columns[at].label_at(sheet.points_row))
-            if most > 0 and matrix_items.may_be_item(sheet.names[at]):
-                stated.append(ItemColumn(sheet.names[at], at, most))
+        stated = _from_points_row(sheet, sheet.points_row, free)
+    for column in stated:
+        if column.most is not None and not math.isfinite(column.most):
+            raise DeepIRTError(
+                f"In {sheet.source}, the header after {column.item[:40]!r} should be that "
+                f"question's points, but is {sheet.names[column.at][:20]!r}. Mend it."
+            )
     items = [column for column in stated if column.at in free and _is_marked(sheet, column)]
     if any(column.response is not None for column in stated):
         return items
@@ -228,8 +240,17 @@ def _items(
     cells = {
         at: sheet.cells(at) for at in others if not matrix_items.states_points(sheet.names[at])
     }
-    items += matrix_items.by_their_cells(sheet.names, cells, options)
+    items += matrix_items.by_their_cells(sheet.names, cells, stated, options)
     return sorted(items, key=lambda column: column.at)
+
+
+def _from_points_row(sheet: Sheet, row: int, free: list[int]) -> list[ItemColumn]:
+    found = []
+    for at in free:
+        most = values.number(sheet.columns[at].label_at(row))
+        if 0 <= most < math.inf and matrix_items.may_be_item(sheet.names[at]):
+            found.append(ItemColumn(sheet.names[at], at, most))
+    return found
 
 
 def _is_marked(sheet: Sheet, column: ItemColumn) -> bool:

@@ -40,15 +40,17 @@ class ItemColumn(NamedTuple):
 
 def of_quiz_export(names: Sequence[str]) -> list[ItemColumn]:
     """Canvas and Google Forms give an item two columns: the response, and then its points."""
-    found = []
+    canvas = []
+    forms = []
     for at in range(1, len(names)):
         title = names[at - 1]
-        most = re.fullmatch(rf"({_NUMBER})(\.\d+)?", names[at])  # pandas numbers a repeated header
-        if most and re.match(r"\d+: ?", title):
-            found.append(ItemColumn(title, at, values.number(most[1]), at - 1))
-        elif _is_score_of(names[at], title):
-            found.append(ItemColumn(title, at, None, at - 1))
-    return found
+        if re.match(r"\d+:", title):  # a question's id and text, and then a header such as 1.0
+            points = re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", names[at])  # pandas numbers repeats
+            canvas.append(ItemColumn(title, at, values.number(points), at - 1))
+        if _is_score_of(names[at], title):
+            forms.append(ItemColumn(title, at, None, at - 1))
+    stating = sum(column.most is not None and column.most >= 0 for column in canvas)
+    return forms or (canvas if stating > len(canvas) / 2 else [])
 
 
 def _is_score_of(name: str, title: str) -> bool:
@@ -89,7 +91,10 @@ def may_be_item(name: str) -> bool:
 
 
 def by_their_cells(
-    names: Sequence[str], cells: Mapping[int, Sequence[str]], options: Options
+    names: Sequence[str],
+    cells: Mapping[int, Sequence[str]],
+    stated: Sequence[ItemColumn],
+    options: Options,
 ) -> list[ItemColumn]:
     """The columns that hold only results, and those named like them or like other scores.
 
@@ -103,9 +108,11 @@ def by_their_cells(
     judged = {at for at, found in filled.items() if found and _are_results(found, options)}
     scored = {at for at, found in filled.items() if found and all(map(_is_score, found))}
     stems = Counter(_stem(names[at]) for at in scored - judged)
-    item_stems = {_stem(names[at]) for at in judged} | {s for s, n in stems.items() if n > 1}
+    item_stems = {stem for stem, count in stems.items() if count > 1}
+    item_stems |= {_stem(names[at]) for at in judged}
+    item_stems |= {_stem(column.item) for column in stated}
     places = {at for at in filled if _stem(names[at]) in item_stems} | judged
-    if options.pass_mark is not None and len(places) < 2:
+    if options.pass_mark is not None and len(places) < 2 and not stated:
         places = scored
     return [ItemColumn(names[at], at) for at in sorted(places)]
 

@@ -6,10 +6,12 @@ from numpy import ndarray
 from deepirt.data.log import offsets_of
 from deepirt.data.readers import time_columns, times
 from deepirt.data.readers.coded import Coded
+from deepirt.data.readers.columns import key
 from deepirt.data.readers.groups import stable_order
 from deepirt.data.readers.rows import SORTED_BY, Rows
 
 _RELATIVE = 1e8  # a clock that starts below this does not count from 1970
+_SPREADSHEET_START = np.datetime64("1899-12-30", "us")
 _MOST_EXPORTS = 4  # that a student's rows are taken to come from; more is a shuffled file
 
 
@@ -25,17 +27,29 @@ def read_times(rows: Rows) -> None:
             rows.columns[part] = found
         elif part in rows.report.columns:
             rows.report.unused.append(rows.report.columns.pop(part))
-    time = rows.columns.get("time")
-    if time is not None and "time" in rows.milliseconds and time.dtype.kind != "M":
-        is_relative = rows.own_clocks or time.min() < _RELATIVE
-        rows.columns["time"] = time / 1000 if is_relative else time
+    if "time" in rows.columns and rows.columns["time"].dtype.kind != "M":
+        rows.columns["time"] = _in_usual_units(rows, rows.columns["time"])
+
+
+def _in_usual_units(rows: Rows, time: ndarray) -> ndarray:
+    """Numbers are taken as seconds later on, unless their size shows that they count from 1970."""
+    if "time" in rows.milliseconds:
+        return time / 1000 if rows.own_clocks or time.min() < _RELATIVE else time
+    name = key(rows.report.columns.get("time", ""))
+    may_be_days = "date" in name or (time.dtype.kind == "f" and not rows.was_log)
+    first_day, last_day = times.SPREADSHEET_DAYS
+    if may_be_days and first_day < time.min() and time.max() < last_day:
+        rows.report.notes.append("Times are read as a spreadsheet's dates, in days since 1900.")
+        return _SPREADSHEET_START + np.round(time * 86_400).astype("timedelta64[s]")
+    return time
 
 
 def _moments(rows: Rows, part: str) -> ndarray | None:
     try:
         return times.moments(rows.columns.pop(part), rows.options.day_first, rows.report.source)
     except times.UnusableError as error:
-        spare = part == "time" and (rows.time_is_spare or "order" in rows.columns)
+        order_leads = "order" in rows.columns and not rows.time_leads
+        spare = part == "time" and (rows.time_is_spare or order_leads)
         if not spare or rows.options.columns.get(part):
             mend = f"Mend it, or ignore the column with data.columns.{part}=false."
             raise rows.fail(error.row, part, f"{error.cause}. {mend}") from None
@@ -70,13 +84,13 @@ def _group_by_student(rows: Rows) -> None:
         rows.columns["student"] = Coded(codes, labels)
 
 
-def _steps_back(student: ndarray, key: ndarray) -> ndarray:
+def _steps_back(student: ndarray, moment: ndarray) -> ndarray:
     """Marks, from the second row on, those that lie before their student's previous row."""
-    return (key[1:] < key[:-1]) & (student[1:] == student[:-1])
+    return (moment[1:] < moment[:-1]) & (student[1:] == student[:-1])
 
 
-def _steps_on(student: ndarray, key: ndarray) -> ndarray:
-    return (key[1:] > key[:-1]) & (student[1:] == student[:-1])
+def _steps_on(student: ndarray, moment: ndarray) -> ndarray:
+    return (moment[1:] > moment[:-1]) & (student[1:] == student[:-1])
 
 
 def rises(rows: Rows, part: str) -> bool:
@@ -92,15 +106,15 @@ def order_by(rows: Rows, part: str) -> ndarray:
 
 def _is_newest_first(rows: Rows, keys: list[str], unsorted: list[str]) -> bool:
     student = rows.columns["student"].codes
-    key = rows.columns[keys[0]]
+    moment = rows.columns[keys[0]]
     if keys[0] in unsorted:
-        back = np.count_nonzero(_steps_back(student, key))
-        forward = np.count_nonzero(_steps_on(student, key))
+        back = np.count_nonzero(_steps_back(student, moment))
+        forward = np.count_nonzero(_steps_on(student, moment))
         return bool(back > 1.5 * forward)
-    if _steps_on(student, key).any():
+    if _steps_on(student, moment).any():
         return False
     # Each student has a single time, so only the order of the students can tell.
-    in_file = key[stable_order(rows.columns["row"])]
+    in_file = moment[stable_order(rows.columns["row"])]
     falls = np.count_nonzero(in_file[1:] < in_file[:-1])
     return bool(falls > 2) and not (in_file[1:] > in_file[:-1]).any()
 

@@ -17,6 +17,9 @@ from deepirt.data.readers.merging import COPY
 from deepirt.data.readers.rows import Rows
 
 _LENGTHS = (6, 3)  # of the stretches compared; the fewer the items, the longer they must be
+_LONG = 24
+_LONG_SHARE = 0.03  # of the rows; a few students may well repeat a whole test
+_WHAT = "go through an earlier stretch of rows again"
 _MOST_CHANGES = 0.1  # as a share of those expected
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # any large odd number
 
@@ -30,10 +33,19 @@ def find_passes(rows: Rows) -> str | None:
         pairs = _second_passes(student, tag, length)
         pairs = pairs.at(new_tag[pairs.later])
         suspects = pairs.at(frozen(rows, pairs, None, _MOST_CHANGES))
-        evidence = in_words(rows, suspects, "go through an earlier stretch of rows again")
+        evidence = in_words(rows, suspects, _WHAT)
         if evidence:
             return evidence
-    return None
+    return in_words(rows, _long_passes(rows), _WHAT)
+
+
+def _long_passes(rows: Rows) -> Pairs:
+    """Where real work repeats its stretches too, only long ones with the same results tell."""
+    correct = rows.columns["correct"]
+    pairs = _second_passes(rows.columns["student"].codes, 2 * tags(rows).codes + correct, _LONG)
+    changes = np.cumsum(~same_as_previous(correct))
+    pairs = pairs.at(changes[pairs.later] - changes[pairs.later - _LONG + 1] >= _LONG // 4)
+    return pairs if len(pairs.later) >= _LONG_SHARE * len(rows) else pairs.at(slice(0))
 
 
 def _second_passes(student: ndarray, token: ndarray, length: int) -> Pairs:
@@ -66,7 +78,7 @@ def _lags(student: ndarray, token: ndarray) -> ndarray:
     half = np.where(lengths % 2, 0, lengths // 2)
     matching = np.bincount(student, _equals_earlier(student, token, half[student]))
     lags = np.where(matching == half, half, 0)
-    for length in (*_LENGTHS, 2):
+    for length in (_LONG, *_LENGTHS, 2):
         pairs = _second_passes(student, token, length)
         found = pd.DataFrame({"student": student[pairs.later], "lag": pairs.later - pairs.earlier})
         found = found[(lags[found["student"]] == 0) & (found["lag"] > 1)]

@@ -161,10 +161,10 @@ def _skill_row_suspects(rows: Rows) -> Pairs:
     both_skills = group_ids(tag[pairs.earlier], tag[pairs.later])
     suspect = frozen(rows, pairs, both_skills, _OF_ONE_KIND)
     if np.count_nonzero(suspect) < _SURE * len(rows):
-        return pairs.at(np.zeros(len(suspect), bool))
+        return pairs.at(slice(0))
     # With skill rows proven, rarer pairs of skills need less evidence.
-    found, expected = count_changes(rows, pairs, both_skills)
-    return pairs.at(suspect | ((found == 0) & (expected >= 3))[both_skills])
+    never_changes = count_changes(rows, pairs, both_skills).found == 0
+    return pairs.at(suspect | (never_changes & (np.bincount(both_skills) >= 8))[both_skills])
 
 
 def _rows_of_every_answer(rows: Rows) -> int:

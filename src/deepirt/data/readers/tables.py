@@ -172,7 +172,7 @@ def grid_table(source: str, cells: pd.DataFrame, known: Collection[str]) -> Fram
         raise DeepIRTError(f"{source} is empty. Export the answers again.")
     top = _top(cells)
     header = find_header(top, known).row
-    numbered = names_without_header(top[header], known)
+    numbered = names_without_header(top[header:], known)
     first = header if numbered else header + 1
     frame = cells[first:].set_axis(numbered or top[header], axis=1)
     return FrameTable(source, frame, lambda row: _row_place(first + row))

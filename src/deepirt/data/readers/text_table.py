@@ -58,7 +58,7 @@ class TextTable:
         headers = {s: find_header([r.cells for r in records[s]], known) for s in separators}
         separator = max(separators, key=lambda s: (headers[s].likeness, -headers[s].row))
         header, *below = records[separator][headers[separator].row :]
-        numbered = names_without_header(header.cells, known)
+        numbered = names_without_header([record.cells for record in (header, *below)], known)
         if numbered:
             return TextTable(file, separator, header.start, numbered)
         names = header.cells

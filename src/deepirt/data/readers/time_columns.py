@@ -1,7 +1,7 @@
 """Finds a time column by its values, where no header has a usual name for one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy import ndarray
@@ -15,23 +15,29 @@ from deepirt.errors import DeepIRTError
 
 _NOT_OF_THE_ANSWER = re.compile("birth|^dob$|^due|deadline|export|enrol|regist|signup|expir")
 _AN_ID = re.compile("(id|key|code|number|no|hash|seed|phone)$")
+_JUDGED = 25  # cells of a column
 _BEGINNING = re.compile("start|begin|shown|open")
 
 
 def candidates(table: Table, chosen: Mapping[str, int]) -> dict[str, int]:
-    """The unused columns whose first cells are dates, or numbers that count from 1970."""
+    """The unused columns whose first cells are dates, in words or as a number."""
     found = {}
     for at, name in enumerate(table.names):
         if at in chosen.values() or _NOT_OF_THE_ANSWER.search(key(name)):
             continue
-        cells = [cell for cell in table.sample(at) if not values.is_gap(cell) and cell != name]
-        if not cells:
-            continue
-        if times.are_dates(cells) or (
-            times.count_from_1970(cells) and not _AN_ID.search(key(name))
-        ):
+        cells = [cell for cell in table.sample(at) if not values.is_gap(cell)]
+        tests = [times.is_date]
+        if not _AN_ID.search(key(name)):
+            tests += [times.counts_from_1970, times.is_spreadsheet_time]
+        if any(_fits_most(test, cells) for test in tests):
             found[MAYBE_TIME + str(at)] = at
     return found
+
+
+def _fits_most(test: Callable[[str], bool], cells: list[str]) -> bool:
+    """Not all, so that a row of totals or a typing error does not hide a column."""
+    some = cells[:: len(cells) // _JUDGED + 1]
+    return sum(map(test, some)) > 0.7 * len(some)
 
 
 def choose_among_candidates(rows: Rows) -> None:

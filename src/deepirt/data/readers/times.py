@@ -18,6 +18,7 @@ from deepirt.data.readers.coded import Coded
 from deepirt.data.threads import each
 
 _EPOCH = (6e8, 2.5e9)  # seconds since 1970, from 1989 to 2049
+SPREADSHEET_DAYS = (36_526, 54_789)  # days since 1900, from 2000 to 2050
 _QUICK_TYPES = (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DAY_OR_MONTH = r"^\D*(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}\b"
@@ -27,7 +28,7 @@ _WHOLE_DATE = re.compile(
     rf"|\d\d?[ .-]+{_MONTH}\w*[ .,-]+\d{{2,4}}|{_MONTH}\w*\.? \d\d?\w*,? \d{{4}}|\d{{8}}(?=T))"
     r"([T ,]+(at )?\d.*)?"
 )
-_GROUPED = r"\d{1,3}([,. \xa0\u202f'])\d{3}(\1\d{3})*|\d{1,3}"
+_GROUPED = r"\d{1,3}([,. '])\d{3}(\1\d{3})*|\d{1,3}"
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8}
 _ZONE_HOURS |= {"PDT": -7, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 
@@ -52,12 +53,17 @@ def as_ticks(time: ndarray) -> ndarray:
     return time.view(np.int64) if time.dtype.kind == "M" else time
 
 
-def are_dates(cells: Sequence[str]) -> bool:
-    return all(_WHOLE_DATE.fullmatch(values.unquote(cell)) for cell in cells)
+def is_date(text: str) -> bool:
+    return bool(_WHOLE_DATE.fullmatch(values.unquote(text)))
 
 
-def count_from_1970(cells: Sequence[str]) -> bool:
-    return ticks_per_second(np.array([values.number(cell) for cell in cells])) is not None
+def counts_from_1970(text: str) -> bool:
+    return ticks_per_second(np.array([values.number(text)])) is not None
+
+
+def is_spreadsheet_time(text: str) -> bool:
+    days = values.number(text)
+    return SPREADSHEET_DAYS[0] < days < SPREADSHEET_DAYS[1] and not days.is_integer()
 
 
 def moments(column: Any, day_first: bool | None, source: str) -> ndarray:
@@ -119,14 +125,14 @@ def _of_coded(column: Coded, day_first: bool | None) -> ndarray:
 
 
 def _parse(text: pd.Series, day_first: bool | None) -> pd.Series:
-    text = text.str.strip('" ')
+    text = text.str.normalize("NFKC").str.strip('" ')
     _refuse(text, text == "", "")
     dated = text.str.contains(_HAS_DATE)
     if dated.any():
         _refuse(text, ~dated, "is not a date, as the others are")
         found = _dates(text, _day_comes_first(text) if day_first is None else day_first)
     elif all(re.fullmatch(_GROUPED, cell) for cell in text):
-        found = pd.to_numeric(text.str.replace(r"\D", "", regex=True))
+        found = pd.to_numeric(text.str.replace(r"\D", "", regex=True), errors="coerce")
     else:
         found = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     _refuse(text, found.isna(), "is neither a number nor a whole date")

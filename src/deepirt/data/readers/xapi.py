@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from deepirt.data.readers import values
 from deepirt.data.readers.groups import is_repeat
 from deepirt.data.readers.merging import COPY
 from deepirt.data.readers.rows import Rows
@@ -54,10 +55,9 @@ def _success(result: dict[str, Any]) -> Any:
     score = _part(result, "score")
     if score.get("scaled") is not None:
         return score["scaled"]
-    points = [score.get("raw"), score.get("max")]
-    if all(isinstance(number, int | float) for number in points) and score["max"] > 0:
-        return score["raw"] / score["max"]
-    return None
+    points = values.number(str(score.get("raw")))
+    most = values.number(str(score.get("max")))
+    return points / most if most > 0 else None
 
 
 def prepare(rows: Rows) -> None:
