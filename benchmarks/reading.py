@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("formats", nargs="*", help="only the growth of these")
     parser.add_argument("--released", type=Path, help="an earlier checkout, to time beside this")
     parser.add_argument("--rows", type=int, default=10_000_000, help="of the large CSV")
-    parser.add_argument("--growth-rows", type=int, default=1_000_000, help="0 skips the formats")
+    parser.add_argument("--growth-rows", type=int, default=500_000, help="0 skips the formats")
     args = parser.parse_args()
     if not args.formats:
         with tempfile.TemporaryDirectory() as folder:

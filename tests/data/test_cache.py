@@ -57,3 +57,9 @@ def test_a_changed_file_or_a_damaged_entry_is_parsed_again(load, answers):
 def test_a_cache_that_cannot_be_written_is_done_without(load, answers):
     Path("cache").write_text("a file is in the way")
     assert len(load()[0]) == len(answers)
+
+
+def test_other_reading_code_parses_the_file_again(load, monkeypatch):
+    load()
+    monkeypatch.setattr(cache, "code_checksum", lambda: "mended")
+    assert load()[1]

@@ -288,3 +288,8 @@ def test_steps_of_a_problem_are_not_taken_for_skill_rows():
     rows = skill_rows(coin_flips(0))
     rows["correct"] = np.random.default_rng(0).integers(2, size=len(rows))
     assert len(deepirt.read(saved(rows, "item"))) == len(rows)
+
+
+def test_a_short_history_by_week_is_not_taken_for_copies():
+    history = pd.DataFrame({"student": "a", "skill": "k", "correct": [0] * 10 + [1] * 10})
+    assert len(deepirt.read(history.assign(time=[1] * 10 + [2] * 10))) == 20

@@ -246,6 +246,15 @@ def test_answers_under_unknown_headers_are_not_taken_for_a_matrix(header):
         read(f"{header}\n{rows}")
 
 
+def test_lists_of_scores_or_words_take_the_settings_for_results():
+    scores = 'user,items,scores\na,"1,2,3","0.2,0.9,1"\n'
+    with pytest.raises(deepirt.DeepIRTError, match=r"answer 1.*data\.pass_mark"):
+        read(scores)
+    assert read(scores, pass_mark=0.5)["correct"].tolist() == [0, 1, 1]
+    words = 'user,items,results\na,"1,2,3","pass,fail,pass"\n'
+    assert read(words, right=["pass"])["correct"].tolist() == [1, 0, 1]
+
+
 def test_lists_of_unequal_length_are_named():
     with pytest.raises(deepirt.DeepIRTError, match="line 3, column 'items': 2 values, but 3"):
         read('user,items,results\na,"1,2","0,1"\nb,"1,2","0,1,1"\n')

@@ -29,7 +29,7 @@ def to_log(rows: Rows) -> Log:
 
 def _build(rows: Rows) -> Log:
     columns = rows.columns
-    question = columns["item"].pair(columns["skill"]).used()
+    question = columns["item"].pair(columns["skill"], rows.item_skills).used()
     starts = np.flatnonzero(~same_as_previous(columns["student"].codes))
     row = columns["row"]
     return Log(

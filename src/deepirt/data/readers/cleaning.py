@@ -44,7 +44,7 @@ def clean(rows: Rows) -> None:
 def _unite_look_alikes(rows: Rows, part: str) -> None:
     """Ids that differ only in the kind of a space, or in how an accent is stored, are one."""
     column = rows.columns[part]
-    if all(label.isascii() for label in column.labels):
+    if "".join(column.labels).isascii():
         return
     spellings: dict[str, list[str]] = {}
     for label in column.labels:

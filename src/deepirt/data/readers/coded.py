@@ -60,11 +60,12 @@ class Coded(NamedTuple):
         partner[self.codes] = other.codes
         return partner if np.array_equal(partner[self.codes], other.codes) else None
 
-    def pair(self, other: "Coded") -> "Coded":
-        """Each row's two labels as a tuple."""
-        partner = self.decides(other)
+    def pair(self, other: "Coded", partner: ndarray | None = None) -> "Coded":
+        """Each row's two labels as a tuple. `partner` is `decides(other)`, if that is known."""
+        if partner is None:
+            partner = self.decides(other)
         if partner is not None:  # the usual case, which needs no hashing
-            partners = [other.labels[code] for code in partner]
+            partners = [other.labels[code] for code in partner.tolist()]
             return Coded(self.codes, list(zip(self.labels, partners, strict=True)))
         n = len(other.labels)
         codes, keys = pd.factorize(self.codes.astype(np.int64) * n + other.codes)
@@ -95,13 +96,14 @@ class Coded(NamedTuple):
         if isinstance(column, pa.ChunkedArray):
             column = column.combine_chunks()
         labels = column.dictionary.to_pylist()
-        if any(isinstance(label, bytes) for label in labels[:2]):  # one of them may be null
+        is_text = any(isinstance(label, bytes) for label in labels[:2])  # one of them may be null
+        if is_text:
             encoding = encoding_of(b"\n".join(filter(None, labels)), source)
             labels = [(label or b"").decode(encoding) for label in labels]
         if column.null_count:  # a column of nothing but nulls
             return Coded.constant("", len(column))
         codes = column.indices.to_numpy().astype(np.int32, copy=False)
-        return Coded(codes, labels).map(cell_text)
+        return Coded(codes, labels).map(str.strip if is_text else cell_text)
 
     @staticmethod
     def of_series(column: pd.Series) -> "Coded":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from deepirt.errors import DeepIRTError
@@ -52,6 +53,7 @@ PARTS = (*USUAL, "fold", "group")  # the last two only where the user names them
 FEATURE = "feature "  # starts the part of a user's own numeric column
 
 
+@lru_cache(4096, typed=True)  # JSON repeats its names in every record
 def key(name: object) -> str:
     """A header without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", str(name).casefold())

@@ -28,6 +28,7 @@ _OVERLAP = 0.9  # the share of rows at a time that two exports must have in comm
 _DOUBLE_CLICKS = 0.002  # the share of rows that may be submitted twice within a second
 _SPLIT = 0.02  # if more skill rows disagree with their answer, they are steps of a problem
 _MANY = 20  # so many answers whose skill rows agree are no accident
+_USUAL_COPIES = 3
 _DAY = 86_400
 
 
@@ -114,8 +115,7 @@ def _merge_ties(rows: Rows, part: str) -> None:
         rows.kept = "ties"
         return
     slot = group_ids(moment, columns["item"].codes[at])
-    is_fine = part == "time" and _shows_seconds(columns["time"])
-    is_fine = is_fine or _tells_items_apart(rows, moment, slot)
+    is_fine = _is_fine(rows, part, Runs(at, moment), slot)
     # Copies also agree in these, whereas retries seldom do.
     witness = "time" if part == "order" else "duration"
     if witness in columns and not rows.itemless:
@@ -133,6 +133,18 @@ def _merge_ties(rows: Rows, part: str) -> None:
     if part == "time" and rows.options.repeats != "merge":
         answer = _spare_double_clicks(rows, Runs(at, moment), answer)
     merge(rows, at, answer)
+
+
+def _is_fine(rows: Rows, part: str, ties: Runs, slot: ndarray) -> bool:
+    """Whether an order or a time tells answers apart."""
+    if part == "time":
+        if _shows_seconds(rows.columns["time"]):
+            return True
+        # A short history, with long runs on one skill, shows nothing about its clock.
+        alike = np.bincount(group_ids(slot, rows.columns["skill"].codes[ties.at]))
+        if len(alike) < _MANY and alike.max(initial=0) > _USUAL_COPIES:
+            return False
+    return _tells_items_apart(rows, ties.run, slot)
 
 
 def _is_whole(time: ndarray, seconds: int) -> bool:
@@ -181,7 +193,8 @@ def _spare_double_clicks(rows: Rows, ties: Runs, answer: ndarray) -> ndarray:
 def _may_have_skill_rows(rows: Rows) -> bool:
     if rows.skills_listed or rows.itemless:
         return False
-    return rows.columns["item"].decides(rows.columns["skill"]) is None
+    rows.item_skills = rows.columns["item"].decides(rows.columns["skill"])
+    return rows.item_skills is None
 
 
 def _merge_tied_skill_rows(rows: Rows, part: str) -> None:

@@ -75,13 +75,13 @@ def prepare_transactions(rows: Rows) -> None:
         rows.drop(attempt.where(values.is_gap), "no attempt at a step")
         later = columns.pop("attempt").where(lambda text: values.number(text) > 1)
         rows.drop(later, "a later attempt at a step")
-    else:
+    elif "view" in columns:
         rows.after_ordering = _keep_first_attempts
 
 
 def _keep_first_attempts(rows: Rows) -> None:
-    parts = [part for part in ("student", "item", "view") if part in rows.columns]
-    step = group_ids(*(rows.columns[part].codes for part in parts))
+    """Without their numbers, attempts are the rows on a step within one view of its problem."""
+    step = group_ids(*(rows.columns[part].codes for part in ("student", "item", "view")))
     rows.drop(is_repeat(step), "a later attempt at a step")
 
 

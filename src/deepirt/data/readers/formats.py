@@ -141,20 +141,8 @@ FORMATS = {
         ["studentid problemid skill correct starttime"],
         _columns(student="studentid", item="problemid", skill="skill", duration="timetaken"),
     ),
-    "datashop": Format(
-        ["anonstudentid correctfirstattempt", "anonstudentid firstattempt"],
-        _columns(
-            **_DATASHOP,
-            correct="correctfirstattempt, firstattempt",
-            time="firsttransactiontime, stepstarttime",
-            duration="stepdurationsec",
-        ),
-        datashop.prepare,
-        _BY_TIME,
-        skill_columns=datashop.skill_columns,
-    ),
     "datashop-transactions": Format(
-        ["anonstudentid attemptatstep", "anonstudentid stepname"],
+        ["anonstudentid attemptatstep", "anonstudentid stepname outcome"],
         _columns(
             **_DATASHOP,
             correct="outcome",
@@ -164,6 +152,22 @@ FORMATS = {
             view="problemview",
         ),
         datashop.prepare_transactions,
+        _BY_TIME,
+        skill_columns=datashop.skill_columns,
+    ),
+    "datashop": Format(
+        [
+            "anonstudentid correctfirstattempt",
+            "anonstudentid firstattempt",
+            "anonstudentid stepname",
+        ],
+        _columns(
+            **_DATASHOP,
+            correct="correctfirstattempt, firstattempt",
+            time="firsttransactiontime, stepstarttime",
+            duration="stepdurationsec",
+        ),
+        datashop.prepare,
         _BY_TIME,
         skill_columns=datashop.skill_columns,
     ),

@@ -179,7 +179,9 @@ def _is_flat(cells: Any) -> bool:
 
 def _unwrapped(value: Any) -> list[Any] | None:
     """The records in a wrapper such as {"statements": [...], "more": ""}."""
-    if not isinstance(value, dict) or any(key(name) in _STUDENT for name in value):
+    if not isinstance(value, dict) or list not in map(type, value.values()):
+        return None
+    if xapi.is_statement(value) or any(key(name) in _STUDENT for name in value):
         return None
     lists = [inner for inner in value.values() if _are_records(inner)]
     if len(lists) != 1:
@@ -208,6 +210,8 @@ def _flat(record: Any) -> dict[str, Any]:
         record = {"answers": record}
     if xapi.is_statement(record):
         return xapi.cells(record)
+    if {list, dict}.isdisjoint(map(type, record.values())):
+        return record
     cells: dict[str, Any] = {}
     for name, value in record.items():
         lists = _answer_lists(record, name) if _is_nested(value) else None

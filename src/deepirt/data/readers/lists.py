@@ -82,20 +82,26 @@ def recognise(table: Table, options: Options) -> str | None:
     if is_pykt and keys & {"fold", "selectmasks", "isrepeat"}:
         return "pykt-sequences"
     chosen = choose(table.names, PLURALS, options.columns, table.source, take_first=True)
-    if "correct" not in chosen or not any(
-        map(_is_list_of_results, table.sample(chosen["correct"]))
-    ):
+    results = table.sample(chosen["correct"]) if "correct" in chosen else []
+    if not any(_is_list_of_results(cell, options) for cell in results):
         return None
     return "pykt-sequences" if is_pykt else "lists"
 
 
-def _is_list_of_results(cell: str) -> bool:
+def _is_list_of_results(cell: str, options: Options) -> bool:
     if JOIN in cell or re.fullmatch(r"\[.+\]|\(.+,.*\)", cell, re.DOTALL):
         return True
     members = re.split(r"\s*[,;| ]\s*", cell.rstrip(","))
-    if len(members) < 2 or re.fullmatch(r"\d+,(0+|\d*[2-9]\d*|\d\d+)", cell):  # a decimal comma
+    has_decimal_comma = re.fullmatch(r"\d+,(0+|[2-9]|\d\d+)", cell)
+    if len(members) < 2 or has_decimal_comma:
         return False
-    return all(values.is_result(member) or member == "-1" for member in members)
+    if all(values.is_result(member) or member == "-1" for member in members):
+        return True
+    if len(members) == 2:  # such as "partly right"
+        return False
+    if options.right is not None:
+        return any(values.result(member, options) == values.RIGHT for member in members)
+    return not np.isnan([values.number(member) for member in members]).any()
 
 
 def list_rows(table: Table, name: str, options: Options) -> Rows:

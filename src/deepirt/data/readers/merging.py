@@ -20,6 +20,7 @@ def merge(rows: Rows, at: ndarray, answer: ndarray) -> None:
     copied = is_repeat(group_ids(answer, skill.codes[at]))
     adding = later & ~copied
     if adding.any():
+        rows.item_skills = None
         rows.columns["skill"] = _add_skills(skill, at[adding], at[first_rows(answer)][adding])
     for reason, marked in (COPY, copied), (SKILL_ROW, adding):
         count = int(np.count_nonzero(marked))

@@ -79,7 +79,11 @@ def _group_by_student(rows: Rows) -> None:
     student = rows.columns["student"].codes
     if (student[1:] < student[:-1]).any():
         labels = rows.columns.pop("student").labels  # counted out, which beats gathering
-        rows.keep(stable_order(student))
+        order = stable_order(student)
+        all_rows = len(rows) == rows.report.rows  # then their numbers are the order itself
+        numbers = rows.columns.pop("row")
+        rows.keep(order)
+        rows.columns["row"] = order.astype(np.int32) if all_rows else numbers[order]
         codes = np.arange(len(labels), dtype=np.int32).repeat(np.bincount(student))
         rows.columns["student"] = Coded(codes, labels)
 

@@ -180,6 +180,7 @@ def merge_skill_rows(rows: Rows) -> None:
     if not rows.itemless:
         columns["skill"] = columns["item"].map(lambda tag: (tag,))
         columns["item"] = Coded.constant("", len(rows))
+        rows.item_skills = None
     merge(rows, np.arange(len(rows)), run_ids(continues & same_as_previous(columns["correct"])))
 
 

@@ -48,6 +48,7 @@ class Rows:
     kept: str = ""  # see `Log`
     was_log: bool = False  # the source is a DataFrame that `deepirt.read` gave
     cut_short: bool = False  # the last line has no end
+    item_skills: ndarray | None = None  # each item's code of skills, once it is known to have one
     source_rows: ndarray | None = None  # where one row of the source holds many: that row, for each
     after_ordering: Callable[["Rows"], None] | None = None  # a format's own last step
 
@@ -68,12 +69,16 @@ class Rows:
     def keep(self, chosen: ndarray) -> None:
         """Keeps the marked rows, or puts the rows in the given order."""
 
+        def pick(array: ndarray) -> ndarray:
+            # "clip" only skips the check of bounds, which takes a third of the time.
+            return array[chosen] if chosen.dtype == bool else array.take(chosen, mode="clip")
+
         def change(part: str) -> None:
             column = self.columns[part]
             if isinstance(column, Coded):
-                self.columns[part] = column.at(chosen)
+                self.columns[part] = Coded(pick(column.codes), column.labels)
             elif isinstance(column, ndarray):
-                self.columns[part] = column[chosen]
+                self.columns[part] = pick(column)
             else:
                 self.columns[part] = column.filter(chosen)
 

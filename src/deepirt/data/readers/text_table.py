@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
@@ -40,6 +41,24 @@ def _first_records(head: str, separator: str, count: int, skip: int = 0) -> list
     return records
 
 
+def _of_single_bytes(column: pa.ChunkedArray) -> Coded | None:
+    """Where each cell is one ASCII character, as results mostly are, its byte needs no hashing."""
+    try:
+        chunks = column.cast(pa.binary(1)).chunks
+    except pa.ArrowInvalid:
+        return None
+    parts = [np.frombuffer(c.buffers()[1], np.uint8, len(c), c.offset) for c in chunks if len(c)]
+    if not parts:
+        return None
+    cells = np.concatenate(parts)
+    if cells.max() > 127:
+        return None
+    present = np.zeros(128, bool)
+    present[cells] = True
+    code_of = np.cumsum(present, dtype=np.int32) - 1
+    return Coded(code_of[cells], list(map(chr, np.flatnonzero(present)))).map(str.strip)
+
+
 class TextTable:
     def __init__(self, file: Source, separator: str, skip: int, names: list[str]) -> None:
         self.file = file
@@ -70,13 +89,15 @@ class TextTable:
         return TextTable(file, separator, header.stop, names)
 
     def load(self, coded: Collection[int], plain: Collection[int]) -> dict[int, Any]:
-        table = self.parse(coded, plain)
+        flags = {at for at in coded if all(len(cell) == 1 for cell in self.sample(at))}
+        table = self.parse(set(coded) - flags, {*plain, *flags})
         rows = len(table)
         columns = dict(zip(map(int, table.column_names), table.columns, strict=True))
         del table  # so that each column is freed as soon as it is converted
 
         def convert(at: int) -> None:
-            columns[at] = Coded.of_arrow(columns[at], self.source)
+            quick = _of_single_bytes(columns[at]) if at in flags else None
+            columns[at] = quick or Coded.of_arrow(columns[at], self.source)
 
         each(convert, coded, rows)
         pa.default_memory_pool().release_unused()

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from deepirt.data.readers import values
+from deepirt.data.readers.coded import Coded
 from deepirt.data.readers.groups import is_repeat
 from deepirt.data.readers.merging import COPY
 from deepirt.data.readers.rows import Rows
@@ -23,6 +22,8 @@ COLUMNS = {
 
 
 def is_statement(record: dict[str, Any]) -> bool:
+    if "actor" not in record:
+        return False
     return all(isinstance(record.get(name), dict) for name in ("actor", "verb", "object"))
 
 
@@ -73,9 +74,13 @@ def prepare(rows: Rows) -> None:
         columns["student"] = columns["home"].pair(columns["student"]).map(" ".join).map(str.strip)
     for part, name in ("time", "timestamp"), ("duration", "duration"):
         is_own = rows.report.columns.get(part) == name
-        if is_own and not np.any(columns[part].where(bool)):
+        if is_own and _is_blank(columns[part]):
             del columns[part]
             del rows.report.columns[part]
     for part in "verb", "statement", "home":
         del columns[part]
         del rows.report.columns[part]
+
+
+def _is_blank(column: Any) -> bool:
+    return not any(column.labels) if isinstance(column, Coded) else column.null_count == len(column)
