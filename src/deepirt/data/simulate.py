@@ -28,11 +28,13 @@ def simulate(
     check_count("data.students × answers", students * length, most=2**31 - 1)
     check_number("data.guess", guess, below=1)
     check_number("data.spread", spread)
-    difficulty, skill = true_difficulties(items, spread, seed), np.arange(items) % skills
+    difficulty = true_difficulties(items, spread, seed)
+    skill = np.arange(items) % skills
     rng = np.random.default_rng([seed, 1])
     question = np.empty((students, length), np.int32)
     correct = np.empty((students, length), np.int8)
-    for start in range(0, students, step := max(1, 1_000_000 // length)):
+    step = max(1, 1_000_000 // length)  # students at a time, to bound the memory
+    for start in range(0, students, step):
         asked = question[start : start + step]
         asked[:] = np.arange(items) if answers is None else rng.integers(items, size=asked.shape)
         ability = spread * rng.standard_normal((len(asked), skills))
@@ -68,11 +70,10 @@ def simulate_bkt(
     for name, size in {"student_sd": student_sd, "skill_sd": skill_sd, "gap": gap}.items():
         check_number(f"data.{name}", size)
     logits, parts = true_bkt(students, skills, student_sd, skill_sd, gap, seed)
-    rng, offsets = np.random.default_rng([seed, 1]), np.arange(students + 1) * answers // students
-    question, correct = (
-        rng.integers(skills, size=answers, dtype=np.int32),
-        np.empty(answers, np.int8),
-    )
+    rng = np.random.default_rng([seed, 1])
+    offsets = np.arange(students + 1) * answers // students
+    question = rng.integers(skills, size=answers, dtype=np.int32)
+    correct = np.empty(answers, np.int8)
     init, learn, guess, slip = np.moveaxis(1 / (1 + np.exp(-logits - parts[:, None])), 2, 0)
     known = rng.random(init.shape) < init
     for time in range(np.diff(offsets).max()):
@@ -97,9 +98,7 @@ def true_bkt(
 
 
 def _log(offsets: ndarray, questions: list[Question], question: ndarray, correct: ndarray) -> Log:
-    students, rows = (
-        [f"s{s}" for s in range(1, len(offsets))],
-        np.arange(len(correct), dtype=np.int32),
-    )
+    students = [f"s{s}" for s in range(1, len(offsets))]
+    rows = np.arange(len(correct), dtype=np.int32)
     report = Report("simulated students", "simulated", len(correct))
     return Log(students, offsets, questions, question, correct, rows, reports=[report])
