@@ -120,6 +120,7 @@ def test_adam_equals_torchs_with_clipping():
 def test_a_killed_run_resumes_from_its_last_epoch(model, phase, how, cli):
     settings = [
         f"model={model}",
+        "model.d=16",
         "data.students=600",
         "trainer.max_epochs=25",
         "patience=25",
@@ -186,7 +187,7 @@ def test_a_full_disk_ends_the_run_and_leaves_the_last_checkpoint(cli, refused, m
 
 
 def test_a_kernel_without_memory_ends_the_run_with_a_message(refused, monkeypatch):
-    monkeypatch.setattr("deepirt.ops.memory_step.follow_students", lambda *_: bytearray(2**60))
+    monkeypatch.setattr("deepirt.ops.adam.update", lambda *_: bytearray(2**60))
     assert "out of memory" in refused(*SMOKE, "hydra.run.dir=run")
     assert not Path("run/metrics.json").exists()
 

@@ -26,9 +26,10 @@ def require_key() -> None:
 
     # `wandb.login(prompt=False)` is public, but says no whenever a run is open or WANDB_MODE is
     # offline, and rewrites the user's settings. This is the lookup behind it.
+    from wandb.sdk import wandb_setup
     from wandb.sdk.lib.wbauth import authenticate_session
 
-    host = wandb.setup().settings.base_url
+    host = wandb_setup.singleton().settings.base_url
     try:
         found = authenticate_session(
             host=host, source="deepirt", prompt=False, update_session=False

@@ -94,7 +94,7 @@ def choose(model: Model, data: AnswersModule, device: torch.device, callbacks: l
     model.to(device)
     problem = proof.problem_with(lambda: step.prove(model, data.training_data, data.windows))
     if problem:
-        return Path(None, why=f"the {step.path} step is not this model's: {problem}")
+        return Path(None, why=f"the {step.path} step failed its check: {problem}")
     sees_batches = any(_overrides(callback, _BATCH_HOOKS) for callback in callbacks)
     return Path(step, in_runs=not sees_batches and _BY_BATCH.isdisjoint(settings.trainer))
 
