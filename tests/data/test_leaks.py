@@ -278,7 +278,7 @@ def test_a_log_that_was_read_is_not_trusted_once_it_is_damaged():
 
 
 def test_a_long_log_is_searched_through_a_sample(monkeypatch):
-    monkeypatch.setattr("deepirt.data.readers.doubts._SAMPLE", 800)
+    monkeypatch.setattr("deepirt.data.readers.leaks.doubts._SAMPLE", 800)
     log = coin_flips(0, 0.2)
     assert len(deepirt.read(saved(log, "item"))) == len(log)
     assert answers(deepirt.read(saved(joined(log), "item"), repeats="merge")) == answers(log)

@@ -220,6 +220,17 @@ def test_partial_credit_needs_a_share_of_the_points():
         read(text, pass_mark=2)
 
 
+def test_moodle_in_another_language():
+    rows = ["Nachname;E-Mail-Adresse;Bewertung/10,00;F 1 /5,00;F 2 /5,00", "A;a@x;5,00;5,00;0,00"]
+    found = read("\n".join([*rows, "Gesamtdurchschnitt;;5,00;2,50;2,50"]))
+    assert answers(found) == [["a@x", "F 1", 1], ["a@x", "F 2", 0]]
+
+
+def test_a_forms_responses_are_not_taken_for_its_results():
+    with pytest.raises(deepirt.DeepIRTError, match="not each question's points"):
+        read("Timestamp,Score,Is it 1?,Is it 2?\n2024-03-14,1 / 2,True,False\n")
+
+
 def test_an_odd_cell_does_not_quietly_remove_its_item():
     with pytest.raises(deepirt.DeepIRTError, match=r"line 3, item 'Q2': '11'"):
         read("id,Q1,Q2,Q3\na,1,0,1\nb,0,11,1\n")

@@ -7,9 +7,10 @@ import pandas as pd
 from numpy import ndarray
 
 from deepirt.data.log import Log, Question
-from deepirt.data.readers import cleaning, copies, doubts, ordering
+from deepirt.data.readers import cleaning, ordering
 from deepirt.data.readers.columns import FEATURE
 from deepirt.data.readers.groups import same_as_previous
+from deepirt.data.readers.leaks import copies, doubts
 from deepirt.data.readers.rows import Rows, is_numeric
 
 _TEXTS = ("problem", "fold", "group")

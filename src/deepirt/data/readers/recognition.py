@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from deepirt.data.readers import formats, json_files, lines, lists, matrix, tables
 from deepirt.data.readers.columns import key, keys_of
+from deepirt.data.readers.matrix.students import NAME_PARTS, STUDENT_NAMES
 from deepirt.data.readers.options import Options
 from deepirt.data.readers.rows import Rows
 from deepirt.data.readers.sources import Source
@@ -16,8 +17,8 @@ FORMAT_NAMES = ["auto", *formats.FORMATS, *lines.LAYOUTS, *_LISTS, "matrix", "ed
 _KNOWN_NAMES = set().union(
     *(keys_of(format.columns) for format in formats.FORMATS.values()),
     keys_of(lists.PYKT),
-    keys_of({"student": matrix.STUDENT_NAMES}),
-    keys_of(matrix.NAME_PARTS),
+    keys_of({"student": STUDENT_NAMES}),
+    keys_of(NAME_PARTS),
 )
 
 

@@ -64,6 +64,8 @@ class FrameTable:
 
 def _plain(column: pd.Series) -> Any:
     column = column.infer_objects()
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
     if column.dtype.kind in "iufM":
         return pa.array(column)
     if not any(isinstance(cell, SEQUENCES) for cell in column.iloc[:SAMPLE_ROWS].tolist()):

@@ -5,7 +5,7 @@ from typing import Any
 from deepirt.data.readers import values
 from deepirt.data.readers.coded import Coded
 from deepirt.data.readers.groups import is_repeat
-from deepirt.data.readers.merging import COPY
+from deepirt.data.readers.leaks.merging import COPY
 from deepirt.data.readers.rows import Rows
 
 # The parts, and the names that `cells` gives them.

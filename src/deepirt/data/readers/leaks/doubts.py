@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deepirt.data.log import offsets_of, spans
-from deepirt.data.readers import repeated_passes, repeated_rows, sorted_results
+from deepirt.data.readers.leaks import repeated_passes, repeated_rows, sorted_results
 from deepirt.data.readers.rows import Rows
 from deepirt.errors import DeepIRTError
 

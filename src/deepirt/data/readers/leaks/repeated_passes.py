@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from deepirt.data.readers.agreement import Pairs, frozen, in_words, tags
 from deepirt.data.readers.groups import (
     first_rows,
     group_ids,
@@ -13,7 +12,8 @@ from deepirt.data.readers.groups import (
     run_ids,
     same_as_previous,
 )
-from deepirt.data.readers.merging import COPY
+from deepirt.data.readers.leaks.agreement import Pairs, frozen, in_words, tags
+from deepirt.data.readers.leaks.merging import COPY
 from deepirt.data.readers.rows import Rows
 
 _LENGTHS = (6, 3)  # of the stretches compared; the fewer the items, the longer they must be

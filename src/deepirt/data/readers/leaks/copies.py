@@ -4,39 +4,32 @@ Left apart, the first of them would give away the result of the others. What the
 is left to `doubts`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy import ndarray
 
-from deepirt.data.readers import ordering, times
+from deepirt.data.readers import times
 from deepirt.data.readers.groups import (
     first_rows,
     group_ids,
     group_sizes,
-    in_long_run,
     is_repeat,
     occurrences,
-    run_ids,
-    same_as_previous,
 )
-from deepirt.data.readers.merging import merge
+from deepirt.data.readers.leaks.merging import merge
+from deepirt.data.readers.leaks.skill_rows import (
+    may_have_skill_rows,
+    merge_adjacent_skill_rows,
+    merge_tied_skill_rows,
+)
+from deepirt.data.readers.leaks.ties import Runs, find_ties
 from deepirt.data.readers.rows import SORTED_BY, Rows
 
 _CHANGES = 0.05  # of the changes that chance gives; tied rows that change more often are retries
 _OVERLAP = 0.9  # the share of rows at a time that two exports must have in common
 _DOUBLE_CLICKS = 0.002  # the share of rows that may be submitted twice within a second
-_SPLIT = 0.02  # if more skill rows disagree with their answer, they are steps of a problem
-_MANY = 20  # so many answers whose skill rows agree are no accident
-_USUAL_COPIES = 3
+_MANY = 20  # fewer sets of tied rows than this make a short history
+_USUAL_COPIES = 3  # of one row, at most
 _DAY = 86_400
-
-
-class Runs(NamedTuple):
-    """Runs of two rows or more."""
-
-    at: ndarray  # the rows' places, run after run
-    run: ndarray  # each one's run
 
 
 def merge_proven(rows: Rows) -> None:
@@ -46,37 +39,20 @@ def merge_proven(rows: Rows) -> None:
         _merge_exports(rows)
         del rows.columns["export"]
     keys = [part for part in SORTED_BY if part in rows.columns]
-    tied = [part for part in keys if len(_ties(rows, part).at)]
+    tied = [part for part in keys if len(find_ties(rows, part).at)]
     if not rows.kept or rows.options.repeats == "merge":
         for part in tied:
             _merge_ties(rows, part)
-    if _may_have_skill_rows(rows):
+    if may_have_skill_rows(rows):
         for part in tied:
-            _merge_tied_skill_rows(rows, part)
+            merge_tied_skill_rows(rows, part)
         if not keys or rows.options.repeats != "keep":
-            _merge_adjacent_skill_rows(rows)
-
-
-def _runs(continues: ndarray) -> Runs:
-    at = in_long_run(continues) if continues.any() else np.empty(0, np.int64)
-    return Runs(at, run_ids(continues[at]))
-
-
-def _ties(rows: Rows, part: str) -> Runs:
-    """The rows that share their student and their order or time."""
-    student = rows.columns["student"].codes
-    key = rows.columns[part]
-    only_key = not all(other in rows.columns for other in SORTED_BY)
-    if only_key or ordering.rises(rows, part):
-        return _runs(same_as_previous(key, student))
-    order = ordering.order_by(rows, part)
-    runs = _runs(same_as_previous(key[order], student))
-    return Runs(order[runs.at], runs.run)
+            merge_adjacent_skill_rows(rows)
 
 
 def _merge_by_order(rows: Rows) -> None:
     """For formats in which an order id names an answer."""
-    at, answer = _ties(rows, "order")
+    at, answer = find_ties(rows, "order")
     results = rows.columns["correct"][at]
     differs = results != results[first_rows(answer)]
     if differs.any():
@@ -91,7 +67,7 @@ def _merge_by_order(rows: Rows) -> None:
 def _merge_exports(rows: Rows) -> None:
     """Where two exports cover the same time and hold the same rows, however coarse the clock."""
     columns = rows.columns
-    at, moment = _ties(rows, "time")
+    at, moment = find_ties(rows, "time")
     export = columns["export"][at]
     in_first = export == export[first_rows(moment)]
     if in_first.all():
@@ -110,7 +86,7 @@ def _merge_exports(rows: Rows) -> None:
 def _merge_ties(rows: Rows, part: str) -> None:
     """Rows with the same item and result are one answer, if they share an order or a fine time."""
     columns = rows.columns
-    at, moment = _ties(rows, part)
+    at, moment = find_ties(rows, part)
     if part == "time" and _is_whole(columns["time"], _DAY):
         rows.kept = "ties"
         return
@@ -188,63 +164,3 @@ def _spare_double_clicks(rows: Rows, ties: Runs, answer: ndarray) -> ndarray:
             "data.repeats=merge merges them."
         )
     return group_ids(answer, attempt)
-
-
-def _may_have_skill_rows(rows: Rows) -> bool:
-    if rows.skills_listed or rows.itemless:
-        return False
-    rows.item_skills = rows.columns["item"].decides(rows.columns["skill"])
-    return rows.item_skills is None
-
-
-def _merge_tied_skill_rows(rows: Rows, part: str) -> None:
-    at, moment = _ties(rows, part)
-    answer = _skill_row_answers(rows, at, group_ids(moment, rows.columns["item"].codes[at]))
-    if answer is not None:
-        merge(rows, at, answer)
-
-
-def _merge_adjacent_skill_rows(rows: Rows) -> None:
-    """Neighbours with one item and result, and different skills, though each has an id or time."""
-    item = rows.columns["item"].codes
-    at, visit = _runs(same_as_previous(item, rows.columns["student"].codes))
-    answer = _skill_row_answers(rows, at, visit)
-    if answer is None:
-        return
-    later = is_repeat(answer)
-    if len(np.unique(answer[later])) < _MANY:
-        # A few agree by chance, unless their items nearly always come so, and at one moment.
-        on_these_items = np.count_nonzero(np.isin(item, item[at[later]]))
-        if later.sum() < 0.1 * on_these_items or not follows_at_once(rows)[at[later]].all():
-            return
-    merge(rows, at, answer)
-
-
-def _skill_row_answers(rows: Rows, at: ndarray, visit: ndarray) -> ndarray | None:
-    """Answer ids within each visit to an item, where the same skill again is a new attempt.
-
-    None if no rows belong together, or if rows with different skills differ in their results too.
-    """
-    skill = rows.columns["skill"].codes[at]
-    attempt = group_ids(visit, occurrences(group_ids(visit, skill)))
-    with_several = np.count_nonzero(np.bincount(attempt) > 1)
-    if not with_several:
-        return None
-    alike = group_ids(visit, rows.columns["correct"][at])
-    answer = group_ids(alike, occurrences(group_ids(alike, skill)))
-    split = answer.max() - attempt.max()
-    return answer if split <= _SPLIT * with_several else None
-
-
-def follows_at_once(rows: Rows) -> ndarray:
-    """Marks the rows that come too soon after the previous one to be a new answer.
-
-    Without times, any row may.
-    """
-    if "time" not in rows.columns:
-        return np.ones(len(rows), bool)
-    time = rows.columns["time"]
-    ticks = times.as_ticks(time)
-    gap = abs(np.diff(ticks, prepend=ticks[0]))
-    second = times.ticks_per_second(time)
-    return gap <= (second / 2 if second else np.quantile(gap, 0.9) / 100)

@@ -3,9 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from deepirt.data.readers.agreement import Pairs, count_changes, frozen, in_words, tags
 from deepirt.data.readers.coded import Coded
-from deepirt.data.readers.copies import follows_at_once
 from deepirt.data.readers.groups import (
     first_rows,
     group_ids,
@@ -14,7 +12,9 @@ from deepirt.data.readers.groups import (
     run_ids,
     same_as_previous,
 )
-from deepirt.data.readers.merging import merge
+from deepirt.data.readers.leaks.agreement import Pairs, count_changes, frozen, in_words, tags
+from deepirt.data.readers.leaks.merging import merge
+from deepirt.data.readers.leaks.ties import follows_at_once
 from deepirt.data.readers.rows import Rows
 
 # The most changes of result, as a share of those expected, that still mean copies.

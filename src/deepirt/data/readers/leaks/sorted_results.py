@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from deepirt.data.readers.agreement import tags
 from deepirt.data.readers.groups import run_ids, same_as_previous
+from deepirt.data.readers.leaks.agreement import tags
 from deepirt.data.readers.rows import Rows
 
 _AGAINST = 0.05  # the most changes of result against the sorting, as a share of those with it

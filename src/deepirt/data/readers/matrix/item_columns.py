@@ -16,6 +16,7 @@ OUT_OF = re.compile(rf"(-?{_NUMBER}|-+)\s*/\s*({_NUMBER})")  # a cell such as 0.
 _HEADERS_WITH_POINTS = (
     rf"(.*\S)\s+/\s*({_NUMBER})",  # Q. 1 /2
     r"(.*\S)/(\d+[.,]\d+)",  # Grade/2.00
+    r"([a-z]+\.? ?\d+[a-z]?)/(\d+)",  # Q1/2
     rf"(.*\S)\s*[(\[](?:/|out of|max:?)\s*({_NUMBER})[)\]]",  # Q1 (out of 2)
     rf"(.*\S)\s*[(\[]({_NUMBER})\s*(?:pts?|points?|marks?)[)\]]",  # Q1 (2 pts)
 )
@@ -129,4 +130,5 @@ def _is_score(cell: str) -> bool:
 
 def _stem(name: str) -> str:
     """What the names of a family of items share: Q1, Q2a and Q10 all give "q#"."""
-    return re.sub(r"\d.*", "#", key(name))
+    is_sentence = len(name.split()) > 2 and not re.match(r"\S*\s?\d", name)
+    return key(name) if is_sentence else re.sub(r"\d.*", "#", key(name))

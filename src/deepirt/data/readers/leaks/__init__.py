@@ -1,0 +1,1 @@
+"""Answers that would give away their own results: copies, skill rows, and sorted results."""
