@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model, Prediction
     from deepirt.models.layers import TagEmbedding
+    from deepirt.models.padded import PaddedModel
 
 __version__ = "0.2.0.dev0"
 __all__ = [
     "Batch",
     "DeepIRTError",
     "Model",
+    "PaddedModel",
     "Prediction",
     "TagEmbedding",
     "Tracer",
@@ -33,6 +35,7 @@ __all__ = [
 _HOMES = {  # where those outside `api` are
     "Batch": "data.batches",
     "Model": "models.contract",
+    "PaddedModel": "models.padded",
     "Prediction": "models.contract",
     "TagEmbedding": "models.layers",
     "Tracer": "inference.tracer",

@@ -13,7 +13,19 @@ def log():
 
 
 @pytest.mark.parametrize(
-    "model", ["deep_irt", "dkvmn", "monotone_irt", "dkt", "dkt_plus", "dkt_irt", "akt"]
+    "model",
+    [
+        "deep_irt",
+        "dkvmn",
+        "monotone_irt",
+        "dkt",
+        "dkt_plus",
+        "dkt_irt",
+        "akt",
+        "sakt",
+        "simplekt",
+        "rekt",
+    ],
 )
 def test_it_beats_the_items_mean_rates(model, log):
     metrics = quick(log, model, trainer__max_epochs=8, data__batch_size=8).metrics

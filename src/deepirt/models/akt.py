@@ -11,7 +11,15 @@ from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError, check_number
 from deepirt.models.akt_history import Alternatives, Steps
 from deepirt.models.contract import Known, Model, Prediction, State, reshaped
-from deepirt.models.layers import Dense, Dropout, Shrinkage, TagEmbedding, check_sizes
+from deepirt.models.layers import (
+    Dense,
+    Dropout,
+    Shrinkage,
+    TagEmbedding,
+    check_sizes,
+    concepts_of,
+    items_of,
+)
 
 
 class Layer(nn.Module):
@@ -103,8 +111,8 @@ class AKT(Model):
 
     def embed(self, questions: Bags) -> Embedded:
         """Section 3.4: x = c + μ d."""
-        concept, variation = self.concept(self._concepts(questions)).chunk(2, 1)
-        mu = self.mu(self._items(questions)) * bool(self.items)
+        concept, variation = self.concept(concepts_of(questions, self.items)).chunk(2, 1)
+        mu = self.mu(items_of(questions, self.items)) * bool(self.items)
         return Embedded(concept + mu * variation, mu)
 
     def forward(self, batch: Batch, state: State | None = None) -> Prediction:
@@ -135,7 +143,8 @@ class AKT(Model):
         return Prediction(logit, (steps.kept, *caches))
 
     def loss(self, batch: Batch) -> Tensor:
-        return super().loss(batch) + self.shrink(self.mu, self._items(batch.questions), batch)
+        items = items_of(batch.questions, self.items)
+        return super().loss(batch) + self.shrink(self.mu, items, batch)
 
     def ask(
         self, questions: Bags, state: State | None = None, inputs: Known | None = None
@@ -157,14 +166,3 @@ class AKT(Model):
 
     def replayable(self) -> bool:
         return True
-
-    def _items(self, bags: Bags) -> Bags:
-        """The bags with every concept's share at 0."""
-        is_item = bags.tag <= self.items
-        return bags._replace(tag=bags.tag * is_item, share=bags.share * is_item)
-
-    def _concepts(self, bags: Bags) -> Bags:
-        """The bags with every item's share at 0, and concepts counted from 1."""
-        is_concept = bags.tag > self.items
-        tag = (bags.tag - self.items) * is_concept
-        return bags._replace(tag=tag, share=bags.share * is_concept)

@@ -34,6 +34,19 @@ def by_bag(entries: Tensor, bags: Bags) -> Tensor:
     return summed.index_add_(0, owners(bags.offsets, len(entries)), entries)
 
 
+def items_of(bags: Bags, items: int) -> Bags:
+    """The bags with every concept's share at 0. The first `items` tags are items."""
+    is_item = bags.tag <= items
+    return bags._replace(tag=bags.tag * is_item, share=bags.share * is_item)
+
+
+def concepts_of(bags: Bags, items: int) -> Bags:
+    """The bags with every item's share at 0, and concepts counted from 1."""
+    is_concept = bags.tag > items
+    tag = (bags.tag - items) * is_concept
+    return bags._replace(tag=tag, share=bags.share * is_concept)
+
+
 class _SparseRows(torch.autograd.Function):
     """Appends to the table's sparse gradient. Autograd's own sum of two such may merge their rows,
     which reads a count on the host."""

@@ -1,0 +1,13 @@
+# @package _global_
+model:
+  _target_: deepirt.models.simplekt.SimpleKT
+  name: simplekt
+  d: 64
+  heads: 4
+  blocks: 1
+  d_ff: 64
+  dropout: 0.1
+  window: 200   # the most steps that it sees at once
+  stride: null  # how far a full window moves on; null is half a window
+average: 1
+patience: 3

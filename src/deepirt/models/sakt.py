@@ -1,0 +1,91 @@
+"""SAKT (Pandey and Karypis 2019): the next exercise attends to the earlier interactions."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from deepirt.data.vocabulary import Vocabulary
+from deepirt.errors import DeepIRTError
+from deepirt.models.layers import SD, Dropout, check_sizes
+from deepirt.models.padded import IdEmbedding, Padded, PaddedModel
+
+
+class Block(nn.Module):
+    """Attention to the earlier steps, then a feed-forward layer. simpleKT shares it.
+
+    With `tied`, queries and keys have the same projection.
+    """
+
+    def __init__(self, d: int, heads: int, d_ff: int, dropout: float, tied: bool = False) -> None:
+        super().__init__()
+        if d % heads:
+            raise DeepIRTError(f"model.d is {d}; make it a multiple of model.heads, {heads}.")
+        self.heads = heads
+        self.key = nn.Linear(d, d)
+        self.query = None if tied else nn.Linear(d, d)
+        self.value = nn.Linear(d, d)
+        self.out = nn.Linear(d, d)
+        self.norm = nn.LayerNorm(d)
+        self.feed = nn.Sequential(nn.Linear(d, d_ff), nn.ReLU(), nn.Linear(d_ff, d))
+        self.feed_norm = nn.LayerNorm(d)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """All are [students, T, d]. The first step has nothing to attend to, and reads zeros."""
+        q = self.by_head((self.query or self.key)(x))[:, :, 1:]
+        k = self.by_head(self.key(keys))[:, :, :-1]
+        v = self.by_head(self.value(values))[:, :, :-1]
+        read = F.scaled_dot_product_attention(q, k, v, is_causal=True)  # softmax(q k / √size) v
+        read = F.pad(read.transpose(1, 2).flatten(2), (0, 0, 1, 0))  # [students, T, d]
+        x = self.norm(x + self.dropout(self.out(read)))
+        return self.feed_norm(x + self.dropout(self.feed(x)))
+
+    def by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(2, (self.heads, -1)).transpose(1, 2)  # [students, heads, T, size]
+
+
+class SAKT(PaddedModel):
+    """
+    Args:
+        d: The width of embeddings and layers.
+        heads: Attention heads.
+        blocks: Layers of attention.
+        dropout: The share of activations that training drops.
+        window: See `PaddedModel`.
+        stride: See `PaddedModel`.
+    """
+
+    prefers = "skill"
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        d: int = 64,
+        heads: int = 4,
+        blocks: int = 1,
+        dropout: float = 0.2,
+        window: int = 200,
+        stride: int | None = None,
+    ) -> None:
+        super().__init__(vocabulary, window=window, stride=stride)
+        check_sizes(d=d, heads=heads, blocks=blocks, window=window)
+        self.exercise = IdEmbedding(self.n_skills, d)  # E
+        self.interaction = IdEmbedding(2 * self.n_skills, d)  # M
+        self.position = nn.Parameter(SD * torch.randn(window, d))  # P
+        # The paper has one kind of tag. With both, an item adds to its skills' exercise.
+        self.item = IdEmbedding(self.n_items, d, sd=0) if vocabulary.tag == "both" else None
+        self.blocks = nn.ModuleList(Block(d, heads, d, dropout) for _ in range(blocks))
+        self.predict = nn.Linear(d, 1)
+
+    def forward(self, batch: Padded) -> Tensor:  # type: ignore[override]
+        T = batch.mask.shape[1]
+        x = batch.mean_of_skills(self.exercise)  # [students, T, d]
+        if self.item:
+            x = x + self.item(batch.item) * ~batch.unseen[..., None]
+        result = self.n_skills * batch.correct[..., None]
+        answered = self.interaction(batch.skills + result)  # [students, T, skills, d]
+        interactions = (answered * batch.shares[..., None]).sum(2) + self.position[:T]
+        for block in self.blocks:
+            x = block(x, interactions, interactions)
+        return self.predict(x)[..., 0]
