@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 from deepirt.data.batches import Sequences
 from deepirt.data.examples import example_log
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
+from deepirt.fast.asking import Asker
 from deepirt.inference.checks import random_model
 from deepirt.models.rekt import ReKT
 from deepirt.models.sakt import SAKT
@@ -53,7 +54,7 @@ def sakt(model, steps):
             x = attend(block, block.query, x, interactions, interactions)
         yield affine(model.predict, x)
         answered = [skill + model.n_skills * correct for skill in skills]
-        interactions.append(mean_row(model.interaction, answered) + model.position[t])
+        interactions.append(mean_row(model.interaction, answered) + model.position.weight[1 + t])
 
 
 def simplekt(model, steps):
@@ -125,3 +126,10 @@ def test_it_follows_its_equations(cls, plainly, sizes, tag):
         expected += plainly(model, [steps[at] for at in student])
     found = model(Sequences(log, model.vocabulary).batch(Part.of(log))).logit
     torch.testing.assert_close(found, torch.cat(expected), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("cls", [SAKT, SimpleKT])
+def test_candidates_equal_forward_past_the_window(cls, monkeypatch):
+    monkeypatch.setattr("deepirt.models.padded_windows.MOST_STEPS", 30)
+    model = random_model(cls, "both", d=8, heads=2, blocks=2, window=6)
+    assert Asker(model).problem is None

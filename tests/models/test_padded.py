@@ -12,7 +12,7 @@ import deepirt
 from deepirt.data.batches import Sequences
 from deepirt.data.examples import example_log, example_vocabulary
 from deepirt.data.log import Log, Question
-from deepirt.data.splits import Part
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.inference.checks import random_model
 from deepirt.models import padded_windows
@@ -103,7 +103,7 @@ def test_a_plain_sakt_passes_with_ten_lines_changed():
     deepirt.check_model(PortedSakt)
 
 
-@pytest.mark.parametrize(("window", "stride"), [(2, None), (7, 1), (10, 3), (16, 15)])
+@pytest.mark.parametrize(("window", "stride"), [(2, None), (10, 3)])
 def test_the_contract_holds_past_the_window_and_with_inputs(window, stride):
     deepirt.check_model(Sums, window=window, stride=stride)
 

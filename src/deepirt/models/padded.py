@@ -33,6 +33,10 @@ class Padded(NamedTuple):
     skills: Tensor  # [students, T, any], all of a question's skills
     shares: Tensor  # [students, T, any], which sum to 1 over those skills
     inputs: Mapping[str, Tensor]  # what the model declares, each [students, T, ...]
+    position: Tensor  # [1 or students, T], in the window
+    # None, unless the model `takes_candidates` and is asked several questions at once. Then they
+    # follow a history of H steps, and this [students, T, H] says which of those each step may read.
+    visible: Tensor | None = None
 
     def mean_of_skills(self, embed: Callable[[Tensor], Tensor]) -> Tensor:
         """The mean of `embed(skill)` over each question's skills: [students, T, width]."""
@@ -63,11 +67,14 @@ class PaddedModel(Model):
         n_items: How many ids `batch.item` has.
         n_skills: How many ids `batch.skill` has.
         full_windows: Whether T is always `window`. Otherwise it is from 2 up to `window`.
+        takes_candidates: Whether `forward` goes by `batch.position` and `batch.visible`. Then one
+            pass over a history serves all the questions asked after it.
     """
 
     prefers = "both"
     state_grows = True
     full_windows: ClassVar[bool] = False
+    takes_candidates: ClassVar[bool] = False
 
     def __init__(
         self, vocabulary: Vocabulary, *, window: int = 200, stride: int | None = None
@@ -120,6 +127,8 @@ class PaddedModel(Model):
                 known[name] = torch.full((pairs,), torch.nan, dtype=kind)
         steps = self._steps(questions, chosen.flatten(), torch.zeros(pairs), known)
         history = History(state, steps, students)
+        if self.takes_candidates:
+            return self._predict_candidates(history, asked)
         student = np.arange(students).repeat(asked)
         return reshaped(self._predict(history, np.arange(pairs + 1), student), students, asked)
 
@@ -146,6 +155,7 @@ class PaddedModel(Model):
             skills=ids.skills,
             shares=ids.shares,
             inputs=dict(zip([*self.inputs, *self.item_inputs], inputs, strict=True)),
+            position=torch.arange(mask.shape[1], device=mask.device)[None],
         )
 
     def _predict(self, history: History, offsets: ndarray, student: ndarray) -> Prediction:
@@ -171,12 +181,38 @@ class PaddedModel(Model):
             outputs += is_real.size
 
         wanted = torch.from_numpy(first_output[windows.of_step] + windows.position).to(device)
-        joined = {}
-        for name in OUTPUTS:
-            parts = [getattr(prediction, name) for prediction in found]
-            if parts[0] is not None:
-                joined[name] = torch.cat(parts).index_select(0, wanted)
-        return Prediction(state=(), **joined)
+        return _joined(found).map(lambda output: output.index_select(0, wanted))
+
+    def _predict_candidates(self, history: History, asked: int) -> Prediction:
+        """Each student has `asked` new steps, all of them candidates for the next."""
+        answers = history.answers[:, None]
+        start = padded_windows.start_of(answers, self.window, self.stride)
+        length = answers - start
+        H = max(1, int(length.max()))
+        time = np.hstack([start + np.arange(H), answers + np.arange(asked)])
+        position = np.minimum(time - start, length)  # every candidate is right after the history
+        is_real = (time < answers) | (np.arange(H + asked) >= H)
+        found = []
+        size = max(1, padded_windows.MOST_STEPS // (H + asked))
+        for at in range(0, len(answers), size):
+            own = slice(at, at + size)
+            student = np.arange(len(answers))[own, None]
+            columns = history.at(student, student * asked, time[own], is_real[own])
+            batch = self._padded(columns, torch.from_numpy(is_real[own]))
+            own_position = torch.from_numpy(position[own])
+            visible = torch.arange(H) < own_position[..., None]
+            batch = batch._replace(position=own_position, visible=visible)
+            found.append(_checked(super().__call__(batch), batch.mask.shape))
+        return _joined(found).map(lambda output: output[:, H:])
+
+
+def _joined(predictions: list[Prediction]) -> Prediction:
+    joined = {}
+    for name in OUTPUTS:
+        parts = [getattr(prediction, name) for prediction in predictions]
+        if parts[0] is not None:
+            joined[name] = torch.cat(parts)
+    return Prediction(state=(), **joined)
 
 
 def _checked(output: Any, shape: torch.Size) -> Prediction:

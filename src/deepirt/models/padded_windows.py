@@ -17,15 +17,20 @@ class Windows(NamedTuple):
     position: ndarray  # [steps], in that window
 
 
-def cut(offsets: ndarray, earlier: ndarray, window: int, stride: int) -> Windows:
-    """For runs of steps, from offsets[r] up to offsets[r + 1], after earlier[r] answers.
+def start_of(time: ndarray, window: int, stride: int) -> ndarray:
+    """Where the window starts that predicts the step after `time` answers.
 
     Windows start at multiples of `stride`, and a step takes the first that reaches it. That depends
     on its place in the student's history alone, so any way of batching gives the same prediction.
     """
+    return np.maximum((time - window) // stride + 1, 0) * stride
+
+
+def cut(offsets: ndarray, earlier: ndarray, window: int, stride: int) -> Windows:
+    """For runs of steps, from offsets[r] up to offsets[r + 1], after earlier[r] answers."""
     run = np.arange(len(earlier)).repeat(np.diff(offsets))
     time = np.arange(len(run)) - offsets[run] + earlier[run]
-    start = np.maximum((time - window) // stride + 1, 0) * stride
+    start = start_of(time, window, stride)
     position = time - start
     is_last = np.append((np.diff(run) != 0) | (np.diff(start) != 0), True)
     of_step = is_last.cumsum() - is_last

@@ -1,6 +1,8 @@
 """ReKT (Shen et al. 2024): what a student knows of the domain, of each concept and of each
 question, each kept by a forget-response-update unit."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy import ndarray
@@ -106,7 +108,7 @@ class ReKT(Model):
         precisions = torch.tensor([[item_shrinkage] * d + [difficulty_shrinkage], [0] * (d + 1)])
         self.shrink = Shrinkage(vocabulary, precisions)
         levels = [range(1), range(self.items + 1, vocabulary.size + 1), range(1, self.items + 1)]
-        self.units = nn.ModuleList(Unit(tags, d) for tags in levels if tags)
+        self.units: Any = nn.ModuleList(Unit(tags, d) for tags in levels if tags)
         self.dropout = Dropout(dropout)
         width = (len(self.units) + 1) * d
         self.predict = nn.Sequential(

@@ -1,12 +1,11 @@
 """SAKT (Pandey and Karypis 2019): the next exercise attends to the earlier interactions."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
-from deepirt.models.layers import SD, Dropout, check_sizes
+from deepirt.models.layers import Dropout, check_sizes
 from deepirt.models.padded import IdEmbedding, Padded, PaddedModel
 
 
@@ -30,13 +29,19 @@ class Block(nn.Module):
         self.feed_norm = nn.LayerNorm(d)
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """All are [students, T, d]. The first step has nothing to attend to, and reads zeros."""
-        q = self.by_head((self.query or self.key)(x))[:, :, 1:]
-        k = self.by_head(self.key(keys))[:, :, :-1]
-        v = self.by_head(self.value(values))[:, :, :-1]
-        read = F.scaled_dot_product_attention(q, k, v, is_causal=True)  # softmax(q k / √size) v
-        read = F.pad(read.transpose(1, 2).flatten(2), (0, 0, 1, 0))  # [students, T, d]
+    def forward(self, x: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None) -> Tensor:
+        """The first three are [students, T, d]. A step with nothing before it reads zeros."""
+        history = x.shape[1] - 1 if visible is None else visible.shape[2]
+        q = self.by_head((self.query or self.key)(x))
+        k = self.by_head(self.key(keys[:, :history]))
+        v = self.by_head(self.value(values[:, :history]))
+        # Each head reads softmax(q k / √size) v.
+        if visible is None:
+            read = F.scaled_dot_product_attention(q[:, :, 1:], k, v, is_causal=True)
+            read = F.pad(read, (0, 0, 1, 0))
+        else:
+            read = F.scaled_dot_product_attention(q, k, v, visible[:, None])
+        read = read.transpose(1, 2).flatten(2)  # [students, T, d]
         x = self.norm(x + self.dropout(self.out(read)))
         return self.feed_norm(x + self.dropout(self.feed(x)))
 
@@ -56,6 +61,7 @@ class SAKT(PaddedModel):
     """
 
     prefers = "skill"
+    takes_candidates = True
 
     def __init__(
         self,
@@ -72,20 +78,19 @@ class SAKT(PaddedModel):
         check_sizes(d=d, heads=heads, blocks=blocks, window=window)
         self.exercise = IdEmbedding(self.n_skills, d)  # E
         self.interaction = IdEmbedding(2 * self.n_skills, d)  # M
-        self.position = nn.Parameter(SD * torch.randn(window, d))  # P
+        self.position = IdEmbedding(window, d)  # P
         # The paper has one kind of tag. With both, an item adds to its skills' exercise.
         self.item = IdEmbedding(self.n_items, d, sd=0) if vocabulary.tag == "both" else None
         self.blocks = nn.ModuleList(Block(d, heads, d, dropout) for _ in range(blocks))
         self.predict = nn.Linear(d, 1)
 
     def forward(self, batch: Padded) -> Tensor:  # type: ignore[override]
-        T = batch.mask.shape[1]
         x = batch.mean_of_skills(self.exercise)  # [students, T, d]
         if self.item:
             x = x + self.item(batch.item) * ~batch.unseen[..., None]
         result = self.n_skills * batch.correct[..., None]
         answered = self.interaction(batch.skills + result)  # [students, T, skills, d]
-        interactions = (answered * batch.shares[..., None]).sum(2) + self.position[:T]
+        interactions = (answered * batch.shares[..., None]).sum(2) + self.position(batch.position)
         for block in self.blocks:
-            x = block(x, interactions, interactions)
+            x = block(x, interactions, interactions, batch.visible)
         return self.predict(x)[..., 0]

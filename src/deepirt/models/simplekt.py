@@ -28,6 +28,7 @@ class SimpleKT(PaddedModel):
         stride: See `PaddedModel`.
     """
 
+    takes_candidates = True
     position: Tensor
 
     def __init__(
@@ -65,14 +66,14 @@ class SimpleKT(PaddedModel):
         )
 
     def forward(self, batch: Padded) -> Tensor:  # type: ignore[override]
-        T = batch.mask.shape[1]
+        position = self.position[batch.position]
         z = batch.mean_of_skills(self.concept)  # [students, T, d]
         x = z
         if self.has_items:
             m = self.difficulty(batch.item) * ~batch.unseen[..., None]
             x = z + m * batch.mean_of_skills(self.variation)  # the question: z + m ⊙ v
-        y = z + self.result(batch.correct) + self.position[:T]  # the interaction
-        h = x + self.position[:T]
-        for block in self.blocks:
-            h = block(h, h, y)  # questions are the queries and keys, and interactions the values
+        y = z + self.result(batch.correct) + position  # the interaction
+        h = x + position
+        for block in self.blocks:  # questions are the queries and keys, and interactions the values
+            h = block(h, h, y, batch.visible)
         return self.predict(torch.cat([h, x], 2))[..., 0]
