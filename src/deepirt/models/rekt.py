@@ -19,7 +19,6 @@ from deepirt.models.layers import (
     TagEmbedding,
     check_sizes,
     concepts_of,
-    glorot,
     items_of,
 )
 from deepirt.models.rekt_history import Chains, Slots, Visits, visits
@@ -39,7 +38,8 @@ class Unit(nn.Module):
     def __init__(self, tags: range, d: int) -> None:
         super().__init__()
         self.tags = tags
-        self.from_state = nn.Parameter(torch.stack([glorot(d, d), glorot(d, d)]))  # of W_1 and W_2
+        # Their rows for Z and R start at zero: Z has no bound, and random feedback blows it up.
+        self.from_state = nn.Parameter(torch.zeros(2, d, d))  # of W_1 and W_2
         self.from_interval = Dense(d, d)  # the rest of W_1, and b_1
         self.from_answer = Dense(d, d)  # the rest of W_2, and b_2
 
