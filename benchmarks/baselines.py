@@ -2,8 +2,8 @@
 
 PYKT is a checkout of github.com/pykt-team/pykt-toolkit, since its release 0.0.38 has only SAKT.
 Both sides get the same sizes, the same windows of the same sample of training students, batches of
-32, Adam and the same threads. Ours is the median epoch of a real Lightning run. pyKT pads every batch
-to 200 steps, so its epoch is its median step times the number of steps.
+32, Adam and the same threads. Ours is the median epoch of a real Lightning run. pyKT pads every
+batch to 200 steps, so its epoch is its median step times the number of steps.
 """
 
 import argparse
@@ -18,11 +18,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import header, row
 from torch.nn import functional as F
 
+from common import header, row
 from deepirt.cli import config
-from deepirt.data.parts import Part
 from deepirt.models.contract import sequences_for
 from deepirt.training import job
 from deepirt.training.lightning.fit import fit
@@ -91,7 +90,11 @@ def peer_epoch(name: str, model: Any, task: Task) -> float:
         step = chosen.start[:, None] + np.arange(T)
         is_real = step < chosen.stop[:, None]
         question = task.log.question[step * is_real]
-        columns = {"q": item[question], "c": concept[question], "r": task.log.correct[step * is_real]}
+        columns = {
+            "q": item[question],
+            "c": concept[question],
+            "r": task.log.correct[step * is_real],
+        }
         batch = {}
         for kind, values in columns.items():
             padded = torch.from_numpy(values * is_real).long()
@@ -121,7 +124,7 @@ def compare(name: str) -> None:
         quiet = ["trainer.enable_progress_bar=false", "logger=csv"]
         settings = Settings.parse(config.compose(overrides + quiet))
         log, parts, model = job.check(settings)
-        windows: Part = parts.train.windows(T).sample(WINDOWS)
+        windows = parts.train.windows(T).sample(WINDOWS)
         task = Task(log, sequences_for(model, log), windows, None, EPOCHS, settings)
         theirs = peer_epoch(name, model, task)
         ours = our_epoch(model, task)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -26,6 +27,20 @@ def test_page_runs(page, shown):
                 *([sys.executable] if kind == "python" else ["bash", "-e"]), "-c", block, env=env
             )
     assert shown in output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("number", "shown"), [(0, "The chance on q2 is 0."), (1, "PyktSakt, test AUC")]
+)
+def test_padded_models_run(number, shown, capsys):
+    text = (ROOT / "docs" / "padded-models.md").read_text()
+    block = re.findall(r"^```python\n(.*?)^```", text, re.S | re.M)[number]
+    if "from pykt" in block:
+        pytest.importorskip("pykt.models.sakt")
+    Path("example.py").write_text(block)
+    runpy.run_path("example.py", run_name="__main__")
+    assert shown in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

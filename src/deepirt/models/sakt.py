@@ -60,7 +60,7 @@ class SAKT(PaddedModel):
         stride: See `PaddedModel`.
     """
 
-    prefers = "skill"
+    prefers = "item"
     takes_candidates = True
 
     def __init__(
