@@ -1,6 +1,6 @@
 # @package _global_
 # pyKT's protocol: deepirt train -m experiment=pykt data=assist2015_pykt model=dkt
-# Each of five folds' models is scored on the test students. To search, add score_test=false.
+# Each of five folds' models is scored on the test students. A search uses validation only.
 hydra:
   mode: MULTIRUN
   sweeper:
@@ -8,3 +8,5 @@ hydra:
       data.fold: 0,1,2,3,4
 
 score_test: true
+data:
+  scoring: pykt

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from deepirt.data.readers import Answers
     from deepirt.experiments.auto.run import Auto
+    from deepirt.experiments.compare.report import Comparison
     from deepirt.explain.report import Report
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model
@@ -154,6 +155,26 @@ def report(
 
     loaded = load(tracer) if isinstance(tracer, str | PathLike) else tracer
     return Report(loaded, loaded.read(log, **options), students, skills)
+
+
+@library_settings()
+def compare(runs: Sequence[str | PathLike[str]] | str | PathLike[str]) -> Comparison:
+    """What `deepirt compare` finds, with `.verdict`, `.tables`, `.notes` and `.save(folder)`.
+
+    Args:
+        runs: Run directories or sweep directories.
+    """
+    from deepirt.errors import DeepIRTError
+    from deepirt.experiments.compare.report import Comparison
+
+    named = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
+    paths = [Path(run).expanduser() for run in named if isinstance(run, str | PathLike)]
+    if not paths or len(paths) < len(named):
+        raise DeepIRTError(
+            "compare takes the directories of runs or sweeps, which hold their held-out "
+            "predictions. Fit each model with run_dir=..., and name those."
+        )
+    return Comparison(paths)
 
 
 @library_settings()

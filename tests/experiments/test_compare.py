@@ -17,20 +17,24 @@ def test_tables_and_page(cli):
     cli(*SMOKE, "-m", "model.N=2,3", "model.d=4,8", "data.fold=0,1", "hydra.sweep.dir=search")
     cli("compare", "seeds", "search", "-o", "out")
     auc = pd.read_csv("seeds/jobs.csv").groupby("model")["test_auc"].agg(list)
+    ranked = sorted(auc, key=np.mean, reverse=True)
     scores = pd.read_csv("out/scores.csv")
-    assert scores["on"].tolist() == ["test", "test", "validation"]
-    assert scores["auc_sd"][:2].tolist() == pytest.approx([np.std(x, ddof=1) for x in auc])
-    assert scores["loss_mean"][2] == pytest.approx(
-        pd.read_csv("search/trials.csv")["val_loss_mean"].min()
+    assert scores["on"].tolist() == ["test"] * 2 + ["validation"] * 4
+    assert scores["auc_sd"][:2].tolist() == pytest.approx([np.std(x, ddof=1) for x in ranked])
+    assert sorted(scores["loss_mean"][2:]) == pytest.approx(
+        sorted(pd.read_csv("search/trials.csv")["val_loss_mean"])
     )
-    assert pd.read_csv("out/t_tests.csv")["auc_p"].item() == pytest.approx(
-        stats.ttest_ind(*auc).pvalue
-    )
+    t_tests = pd.read_csv("out/t_tests.csv")
+    assert t_tests["test"].tolist() == ["independent"] + ["paired"] * 6
+    assert t_tests["auc_p"][0] == pytest.approx(stats.ttest_ind(*auc).pvalue)
     gap = pd.read_csv("out/differences.csv").iloc[0]
     assert gap["auc_low"] < gap["auc_difference"] < gap["auc_high"]
-    assert gap["auc_difference"] == pytest.approx(np.mean(auc["deep_irt"]) - np.mean(auc["dkt"]))
+    assert gap["auc_difference"] == pytest.approx(np.mean(ranked[0]) - np.mean(ranked[1]))
     assert r"deep\_irt" in Path("out/settings.tex").read_text()
     with browser("out/report.html") as page:
+        assert page.inner_text("#verdict").startswith(f"On simulated, {scores['model'][0]} ")
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert page.locator("table.heat td").count() == 4
         assert page.locator("table.heat th").first.inner_text() == "model.N \\ model.d"
 
@@ -57,9 +61,10 @@ def test_data_sets_are_told_apart_by_their_answers_and_not_their_names(cli, answ
     quick("B/answers.csv", "pfa", "b")
     quick("C/copy.csv", "bkt", "c")
     cli("compare", "a", "b", "c", "-o", "out")
-    assert pd.read_csv("out/scores.csv")[["data", "model", "runs"]].to_numpy().tolist() == [
-        ["A/answers", "pfa", 1],
+    rows = pd.read_csv("out/scores.csv")[["data", "model", "runs"]].to_numpy().tolist()
+    assert sorted(rows) == [
         ["A/answers", "bkt", 1],
+        ["A/answers", "pfa", 1],
         ["B/answers", "pfa", 1],
     ]
     assert pd.read_csv("out/differences.csv")["data"].tolist() == ["A/answers"]
@@ -80,7 +85,7 @@ def test_each_caveat_is_marked_as_what_it_is(cli, answers, monkeypatch):
     printed = cli("compare", "repeats", "sound", "stopped", "-o", "out")
     scores = pd.read_csv("out/scores.csv")
     assert scores["data"].str.endswith("(repeats answers)").tolist() == [True, False, False]
-    assert scores["model"].tolist() == ["pfa", "pfa", "irt (not converged)"]
+    assert sorted(scores["model"]) == ["irt (not converged)", "pfa", "pfa"]
     assert "NOT CONVERGED: the solver stopped" in printed
 
 

@@ -59,7 +59,8 @@ def test_a_second_report_leaves_nothing_of_the_first(cli):
     cli("compare", "pfa", "irt", "-o", "out")
     assert "differences.csv" in listing()
     cli("compare", "pfa", "-o", "out")
-    tables = {f"{name}.{kind}" for name in ("scores", "settings") for kind in ("csv", "md", "tex")}
+    names = "scores", "settings", "breakdown"
+    tables = {f"{name}.{kind}" for name in names for kind in ("csv", "md", "tex")}
     assert listing() == {"notes.txt", "report.html", *tables}
 
 

@@ -168,16 +168,13 @@ def explain(args: Namespace) -> None:
 
 
 def compare(args: Namespace) -> None:
-    """Compare sweeps and runs: a page, with CSV, Markdown and LaTeX tables."""
-    from deepirt.experiments.compare.report import compare
-
-    comparison = compare(list(map(Path, args.sweep_or_run)), args.output, args.wandb)
-    print(comparison.tables["scores"].to_string(index=False))
-    for note in comparison.notes:
-        print(f"Note on {note}")
+    """Say which model is best, and how sure that is, with a page and tables for papers."""
+    comparison = api.compare(args.sweep_or_run)
+    published = comparison.save(args.output, args.wandb)
+    print(comparison, end="\n\n")
     print(f"Wrote {args.output / 'report.html'}")
-    if comparison.wandb:
-        print(comparison.wandb)
+    if published:
+        print(published)
 
 
 def ensemble(args: Namespace) -> None:

@@ -1,6 +1,7 @@
 """Hydra's side of a sweep: from overrides to plans, and from jobs to a launcher."""
 
 import json
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from joblib import cpu_count, effective_n_jobs
 
 from deepirt.cli import config, interrupts
 from deepirt.cli.hydra_internals import keys_set_by_groups
-from deepirt.cli.train import resumable
+from deepirt.cli.train import resumable, single_run
 from deepirt.errors import DeepIRTError, check_count
 from deepirt.experiments.sweep import run as sweep
 from deepirt.experiments.sweep.jobs import Job, Runner
@@ -23,6 +24,7 @@ from deepirt.training.settings import spans_processes
 from deepirt.training.weights_and_biases import capped
 
 CLUSTER_WIDTH = 8  # trials proposed at once, where a scheduler decides how many jobs run
+_OF_TRIALS = ("score_test", "refit", "refit_epochs", "data.fold")
 
 
 class Multirun:
@@ -58,17 +60,27 @@ class Multirun:
         self.fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
         width = width or self.sharing or CLUSTER_WIDTH
         check_count("hydra.sweeper.width", width)
-        plans = make_plans(axes, set(optional), typed.keys() - set(map(bare, axes)), self.compose)
+        fixed = typed.keys() - set(map(bare, axes))
+        plans = make_plans(axes, set(optional), fixed, self.compose, sweep.count_folds)
         for plan in plans:
-            named = typed.keys() | self._set_by_files(plan.settings)
-            plan.names_score_test = "score_test" in named
+            plan.typed = set(typed)
+            plan.in_files = self._set_by_files(plan.settings)
         if self.sharing and any(spans_processes(plan.config["trainer"]) for plan in plans):
             raise DeepIRTError("In a sweep, trainer=ddp needs hydra/launcher=submitit_slurm.")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
         with resumable("hydra.sweep.dir", self.folder):
             runner = Runner(self.folder, self.launch, width)
-            sweep.run(plans, self.compose, runner, sweep.Budget(**budget), here=bool(self.sharing))
+            here = bool(self.sharing)
+            sweep.run(plans, self.compose, runner, sweep.Budget(**budget), here, self.command)
+
+    def command(self, settings: Overrides) -> str:
+        """What to type for one run with the sweep's fixed settings and these, scored on test."""
+        lines = [line for line in self.fixed if bare(line.split("=")[0]) not in _OF_TRIALS]
+        lines += [f"{key}={_as_typed(value)}" for key, value in settings.items()]
+        if self.master.hydra.sweeper.params:  # the experiment may ask for its sweep again
+            lines.append("hydra.mode=RUN")
+        return single_run(lines)
 
     def compose(self, settings: Overrides) -> dict[str, Any]:
         key = json.dumps(settings)
@@ -107,6 +119,14 @@ class Multirun:
             if job.plan.config["logger"].get(key, "") is None:
                 extra[f"logger.{key}"] = name
         return self.fixed + config.as_overrides(job.varied | job.forced | extra)
+
+
+def _as_typed(value: Any) -> str:
+    """A plain name needs no quotes."""
+    is_name = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value, re.ASCII)
+    if is_name and value.lower() not in ("null", "true", "false", "inf", "nan"):
+        return value
+    return config.spell(value)
 
 
 def _axis(override: Override) -> list[Any] | Range:

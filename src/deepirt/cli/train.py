@@ -143,7 +143,18 @@ def resumable(key: str, folder: Path) -> Iterator[None]:
         kept = [argument for argument in _settings if not argument.startswith(f"{key}=")]
         at = next((n for n, argument in enumerate(kept) if "=" in argument), len(kept))
         kept.insert(at, config.as_typed(f"{key}={folder}"))
-        is_script = sys.argv[0].endswith("train.py")
-        start = ["python", sys.argv[0]] if is_script else ["deepirt", "train"]
-        print(f"\nTo resume: {shlex.join(start + kept)}", file=sys.stderr)
+        print(f"\nTo resume: {_spelled(kept)}", file=sys.stderr)
         raise
+
+
+def single_run(overrides: list[str]) -> str:
+    """The command for one run with these, and with the typed flags such as --config-dir."""
+    flags = [word for word in _settings if word.startswith("-") or "=" not in word]
+    flags = [word for word in flags if word not in ("-m", "--multirun")]
+    return _spelled(flags + overrides)
+
+
+def _spelled(arguments: list[str]) -> str:
+    is_script = sys.argv[0].endswith("train.py")
+    start = ["python", sys.argv[0]] if is_script else ["deepirt", "train"]
+    return shlex.join(start + arguments)

@@ -17,6 +17,14 @@ from deepirt.experiments.sweep.plan import REPEATS, TUNABLE_DATA
 from deepirt.run_files import RunFiles
 from deepirt.training.identity import effective
 
+# The data settings that change how a model is trained, and not what it is scored on.
+_OF_THE_MODEL = (*TUNABLE_DATA, "data.train_fraction")
+_TO_COMPLETE = {
+    "failed": "repeat the sweep's command",
+    "pruned": "sweep again in another directory, without hydra.sweeper.prune",
+    "unconverged": "sweep again in another directory, with a higher model.fit.draws",
+}
+
 
 @dataclass
 class Run:
@@ -65,7 +73,7 @@ class Run:
         """What makes it one model and not another, by dotted name."""
         settings = {}
         for key, value in effective(self.config).items():
-            about_data = key.startswith("data.") and key not in TUNABLE_DATA
+            about_data = key.startswith("data.") and key not in _OF_THE_MODEL
             if not about_data and key not in REPEATS and key != "score_test":
                 settings[key] = value
         return settings
@@ -76,8 +84,11 @@ def read_sweep_table(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype={"trial": str, "study": str, "directory": str})
 
 
-def run_folders(path: Path) -> list[Path]:
-    """A run; or of each study in a sweep, its final runs, or else those of its best trial."""
+def run_folders(path: Path, whole_grids: bool = False) -> list[Path]:
+    """A run; or of each study in a sweep, its final runs, or else those of its best trial.
+
+    With `whole_grids`, a study that is a grid gives the runs of all its settings.
+    """
     if not path.is_dir():
         raise DeepIRTError(f"{path} is not a directory. Name a run's or a sweep's.")
     if not directory.is_sweep(path):
@@ -92,9 +103,25 @@ def run_folders(path: Path) -> list[Path]:
             raise DeepIRTError(
                 f"A study in {path} has failed jobs. Repeat its command to retry them."
             )
-        chosen = jobs[(jobs["study"] == study) & (jobs["trial"] == _standing_trial(complete))]
+        wanted = [_standing_trial(complete)]
+        if whole_grids and study in directory.grids(path):
+            wanted = list(complete["trial"])
+        chosen = jobs[(jobs["study"] == study) & jobs["trial"].isin(wanted)]
         folders += [path / name for name in chosen["directory"]]
     return folders
+
+
+def unfinished_settings(path: Path) -> list[str]:
+    """A note for each grid in `path` of which `run_folders` cannot give every setting."""
+    if not directory.is_sweep(path):
+        return []
+    trials = read_sweep_table(path / directory.TRIALS)
+    lacking = trials[trials["study"].isin(directory.grids(path)) & (trials["state"] != "complete")]
+    return [
+        f"Trial {', '.join(own['trial'])} of {study} in {path}: left out as {state}. "
+        f"To be included, {_TO_COMPLETE[state]}."
+        for (study, state), own in lacking.groupby(["study", "state"], sort=False)
+    ]
 
 
 def _standing_trial(trials: pd.DataFrame) -> str:

@@ -1,35 +1,16 @@
-"""The paper's Tables 2, 3 and 4 for any runs, and a paired bootstrap of their differences."""
+"""A comparison's tables. `scores`, `settings` and `t_tests` are the paper's Tables 2, 3 and 4."""
 
-import warnings
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from deepirt.data.catalog import REPEATS as REPEATS_CAVEAT
-from deepirt.experiments.compare import bootstrap
-from deepirt.experiments.compare.groups import Group, brief, different_answers
-
-
-class Score(NamedTuple):
-    name: str  # in metrics.json
-    title: str
-    scale: int
-    decimals: int
-
-    def text(self, value: float, sign: str = "") -> str:
-        return f"{self.scale * value:{sign}.{self.decimals}f}"
-
-
-SCORES = [  # in the order of `bootstrap.scores`
-    Score("auc", "AUC", 100, 2),
-    Score("accuracy", "accuracy", 100, 2),
-    Score("loss", "loss", 1, 4),
-]
+from deepirt.experiments.compare.across import Across
+from deepirt.experiments.compare.groups import Group, brief
+from deepirt.experiments.compare.measures import SCORES, p_text
+from deepirt.experiments.compare.rankings import Pair, Ranking
 
 
 class Row(NamedTuple):
@@ -42,127 +23,119 @@ class Table(NamedTuple):
     shown: pd.DataFrame
 
 
-def make_tables(groups: Sequence[Group]) -> dict[str, Table]:
-    """`scores` and `settings`, and where models can be paired, `t_tests` and `differences`."""
-    rows = defaultdict(list)
-    pairable = defaultdict(list)
-    for group in groups:
-        rows["scores"].append(_scores(group))
-        rows["settings"].append(_settings(group))
-        pairable[group.data, group.part].append(group)
-    for members in pairable.values():
-        if len(members) < 2:
-            continue
-        drawn = _resampled_scores(members)
-        for a, b in combinations(range(len(members)), 2):
-            rows["t_tests"].append(_t_tests(members[a], members[b]))
-            rows["differences"].append(_differences(members[a], members[b], drawn[a] - drawn[b]))
+def make_tables(rankings: Sequence[Ranking], across: Across | None) -> dict[str, Table]:
+    """A table that would have no rows is left out."""
+    groups = [(ranking, group) for ranking in rankings for group in ranking.groups]
+    pairs = [(ranking, pair) for ranking in rankings for pair in ranking.pairs]
+    rows = {
+        "scores": [_scores(ranking, group) for ranking, group in groups],
+        "settings": [_settings(ranking, group) for ranking, group in groups],
+        "differences": [_differences(ranking, pair) for ranking, pair in pairs],
+        "t_tests": [_t_tests(ranking, pair) for ranking, pair in pairs],
+        "breakdown": [row for ranking, group in groups for row in _breakdown(ranking, group)],
+        "ranks": _ranks(across) if across else [],
+    }
     return {
         name: Table(
             figures=pd.DataFrame([row.figures for row in own]),
             shown=pd.DataFrame([row.shown for row in own]),
         )
         for name, own in rows.items()
+        if own
     }
 
 
-def _data_cells(group: Group) -> dict[str, Any]:
-    repeats = any(REPEATS_CAVEAT in caveat for caveat in group.caveats)
-    return {
-        "data": f"{group.data} (repeats answers)" if repeats else group.data,
-        "on": "validation" if group.part == "val" else "test",
-    }
+def data_cells(ranking: Ranking) -> dict[str, Any]:
+    """The first two cells of each of a ranking's rows."""
+    caveats = [caveat for group in ranking.groups for caveat in group.caveats]
+    repeats = any(REPEATS_CAVEAT in caveat for caveat in caveats)
+    data = f"{ranking.data} (repeats answers)" if repeats else ranking.data
+    return {"data": data, "on": ranking.on}
 
 
-def _model_cell(group: Group) -> str:
-    """Its label, marked if there is more to say of its scores than that the log repeats answers."""
-    if any(run.metrics.get("converged") is False for run in group.runs):
-        return f"{group.label} (not converged)"
-    if any(caveat != REPEATS_CAVEAT for caveat in group.caveats):
-        return f"{group.label} (see note)"
-    return group.label
+def _row(ranking: Ranking, **cells: Any) -> Row:
+    return Row(data_cells(ranking) | cells, data_cells(ranking) | cells)
 
 
-def _scores(group: Group) -> Row:
-    names = _data_cells(group) | {"model": _model_cell(group), "runs": len(group.runs)}
-    row = Row(dict(names), dict(names))
+def _scores(ranking: Ranking, group: Group) -> Row:
+    rank = ranking.groups.index(group) + 1
+    row = _row(ranking, rank=rank, model=group.marked, runs=len(group.runs))
     for score in SCORES:
-        values = pd.Series(group.scores(score.name))
-        row.figures[f"{score.name}_mean"] = values.mean()
-        row.figures[f"{score.name}_sd"] = values.std()
-        spread = f" ± {score.text(values.std())}" if len(values) > 1 else ""
-        row.shown[score.title] = score.text(values.mean()) + spread
+        mean = group.mean(score.name)
+        sd = pd.Series(group.scores(score.name)).std()
+        row.figures[f"{score.name}_mean"] = mean
+        row.figures[f"{score.name}_sd"] = sd
+        spread = f" ± {score.text(sd)}" if len(group.runs) > 1 else ""
+        row.shown[score.title] = score.text(mean) + spread
     if group.caveats:
         row.figures["note"] = " ".join(group.caveats)
     return row
 
 
-def _settings(group: Group) -> Row:
+def _settings(ranking: Ranking, group: Group) -> Row:
     listed = [
         f"{key.removeprefix('model.')}={value}"
         for key, value in brief(group.runs[0].settings).items()
         if key.startswith("model.") and not key.endswith(("_target_", ".name"))
     ]
-    cells = _data_cells(group) | {"model": _model_cell(group), "settings": ", ".join(listed)}
+    sizes = {}
     for title, metric in ("parameters", "parameters"), ("epochs", "best_epoch"):
-        cells[title] = round(float(np.mean([run.metrics[metric] for run in group.runs])))
-    return Row(cells, cells)
+        sizes[title] = round(float(np.mean([run.metrics[metric] for run in group.runs])))
+    return _row(ranking, model=group.marked, settings=", ".join(listed), **sizes)
 
 
-def _pair_row(first: Group, second: Group) -> Row:
-    names = _data_cells(first) | {"first": _model_cell(first), "second": _model_cell(second)}
-    return Row(dict(names), dict(names))
-
-
-def _t_tests(first: Group, second: Group) -> Row:
-    row = _pair_row(first, second)
+def _differences(ranking: Ranking, pair: Pair) -> Row:
+    row = _row(ranking, first=pair.first.marked, second=pair.second.marked)
     for score in SCORES:
-        p = np.nan
-        if len(first.runs) > 1 and len(second.runs) > 1:
-            with warnings.catch_warnings(action="ignore"):  # runs that agree have no variance
-                p = stats.ttest_ind(first.scores(score.name), second.scores(score.name)).pvalue
+        gap = pair.judged[score]
+        row.figures[f"{score.name}_difference"] = gap.value
+        row.figures[f"{score.name}_low"] = gap.low
+        row.figures[f"{score.name}_high"] = gap.high
+        row.figures[f"{score.name}_p"] = gap.p
+        interval = f"{score.gap_text(gap.low)} to {score.gap_text(gap.high)}"
+        row.shown[score.title] = f"{score.gap_text(gap.value)} ({interval})"
+        row.shown[f"{score.title} p"] = p_text(gap.p)
+    return row
+
+
+def _t_tests(ranking: Ranking, pair: Pair) -> Row:
+    kind = "paired" if pair.is_paired else "independent"
+    row = _row(ranking, first=pair.first.marked, second=pair.second.marked, test=kind)
+    for score in SCORES:
+        p = pair.gaps[score].t_test()
         row.figures[f"{score.name}_p"] = p
-        row.shown[score.title] = _p_text(p)
+        row.shown[score.title] = p_text(p)
     return row
 
 
-def _p_text(p: float) -> str:
-    if np.isnan(p):
-        return "–"
-    return "< 0.0001" if p < 1e-4 else f"{p:.4f}"
-
-
-def _differences(first: Group, second: Group, drawn_gaps: np.ndarray) -> Row:
-    """`drawn_gaps` [scores, draws] is first minus second under each resampling."""
-    row = _pair_row(first, second)
-    for score, drawn in zip(SCORES, drawn_gaps, strict=True):
-        gap = first.scores(score.name).mean() - second.scores(score.name).mean()
-        low, high = pd.Series(drawn).quantile([0.025, 0.975])
-        row.figures[f"{score.name}_difference"] = gap
-        row.figures[f"{score.name}_low"] = low
-        row.figures[f"{score.name}_high"] = high
-        interval = f"{score.text(low, '+')} to {score.text(high, '+')}"
-        row.shown[score.title] = f"{score.text(gap, '+')} ({interval})"
-    return row
-
-
-def _resampled_scores(groups: Sequence[Group]) -> list[np.ndarray]:
-    """Each group's mean scores [scores, draws], under the same resamplings of the students."""
-    for other in groups[1:]:
-        _check_covered(groups[0], other)
-        _check_covered(other, groups[0])
-    ids = pd.concat([run.predictions["student"] for run in groups[0].runs])
-    students = pd.Index(ids.unique()).sort_values()
-    counts = bootstrap.resample(len(students))
-    return [
-        np.mean([bootstrap.scores(run.predictions, students, counts) for run in group.runs], 0)
-        for group in groups
-    ]
-
-
-def _check_covered(group: Group, other: Group) -> None:
-    """Each of `group`'s runs must have a partner in `other` that scored the same answers."""
-    covered = {run.answers for run in other.runs}
+def _breakdown(ranking: Ranking, group: Group) -> list[Row]:
+    """A row for each kind of answer, with the mean over the runs that have any."""
+    by_kind: dict[str, list[dict[str, Any]]] = {}
     for run in group.runs:
-        if run.answers not in covered:
-            raise different_answers(run, other.runs[0])
+        found = run.metrics.get("breakdown", {})
+        for label, scores in found.get("history", {}).items():
+            by_kind.setdefault(f"{label} earlier answers", []).append(scores)
+        if "unseen_items" in found:
+            by_kind.setdefault("unseen items", []).append(found["unseen_items"])
+    rows = []
+    for kind, of_runs in by_kind.items():
+        means = pd.DataFrame(of_runs, dtype=float).mean()
+        row = _row(ranking, model=group.marked, kind=kind, answers=round(means["answers"]))
+        for score in SCORES:
+            row.figures[f"{score.name}_mean"] = means[score.name]
+            row.shown[score.title] = score.text(means[score.name])
+        rows.append(row)
+    return rows
+
+
+def _ranks(across: Across) -> list[Row]:
+    rows = []
+    for model, ranks in across.ranks.iterrows():
+        p = across.p_values.get(str(model), np.nan)
+        figures = {"model": model, "on": across.on, "mean_rank": ranks.mean(), "p": p}
+        shown = {"model": model, "mean rank": f"{ranks.mean():.2f}", "p": p_text(p)}
+        for data, rank in ranks.items():
+            figures[f"rank on {data}"] = rank
+            shown[f"on {data}"] = f"{rank:g}"
+        rows.append(Row(figures, shown))
+    return rows

@@ -16,6 +16,7 @@ JOBS = "jobs.csv"
 TRIALS = "trials.csv"
 BEST = "best.yaml"
 DATABASE = "study.db"
+AXIS = "the sweep over "  # in a study's description, before each varied key
 # Entries of a study's description, which a released sweep lacks.
 DETAILS = "the checksum of the data's times and other columns"
 CODE = "the model's code"
@@ -26,6 +27,16 @@ _FILES = (JOBS, TRIALS, BEST, DATABASE, f"{DATABASE}-journal", f"{DATABASE}-wal"
 
 def is_sweep(folder: Path) -> bool:
     return (folder / MANIFEST).exists()
+
+
+def grids(folder: Path) -> list[str]:
+    """The sweep's studies that try every combination of listed values, with no range to search."""
+    studies = json.loads((folder / MANIFEST).read_bytes())["studies"]
+    return [
+        name
+        for name, study in studies.items()
+        if all(isinstance(axis, list) for key, axis in study.items() if key.startswith(AXIS))
+    ]
 
 
 def claim(folder: Path, studies: dict[str, Any], study_folders: Sequence[str]) -> None:

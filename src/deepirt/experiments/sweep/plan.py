@@ -59,10 +59,11 @@ class Plan:
     name: str
     settings: Overrides  # what sets this study apart from the sweep's others
     config: dict[str, Any]  # at the first value of each varied key
-    names_score_test: bool = field(default=False, kw_only=True)  # typed, or in an experiment
     choices: dict[str, Axis] = field(default_factory=dict)
     repeats: dict[str, list[Any]] = field(default_factory=dict)
     in_search: bool = False  # its sweep chooses settings, if only for other models
+    typed: Collection[str] = ()  # the keys on the command line
+    in_files: Collection[str] = ()  # the top-level keys that an experiment sets
 
     @property
     def folder(self) -> str:
@@ -74,14 +75,14 @@ class Plan:
 
     @property
     def validates(self) -> bool:
-        """Whether its jobs are trials, which never score test students."""
+        """Whether its jobs are trials, which are judged on validation students."""
         return self.in_search or FOLD in map(bare, self.repeats)
 
     @property
     def tests_each_fold(self) -> bool:
         """Plain cross-validation chooses nothing, so it scores test students when asked to."""
-        asked = self.names_score_test and self.config["score_test"] is True
-        return asked and self.validates and not self.choices
+        is_named = "score_test" in self.typed or "score_test" in self.in_files
+        return is_named and self.config["score_test"] and self.validates and not self.in_search
 
     @property
     def is_grid(self) -> bool:
@@ -95,6 +96,13 @@ class Plan:
             sample = {key: values[min(n, len(values) - 1)] for key, values in axes.items()}
             yield self.settings | sample
 
+    def grid_points(self) -> list[Overrides]:
+        """Each setting of a grid, at its first repeat. Values may be wrong only together."""
+        if not self.is_grid:
+            return []
+        first = {key: values[0] for key, values in self.repeats.items()}
+        return [self.settings | choice | first for choice in grid(self.choices)]
+
 
 def _extremes(axis: Axis) -> list[Any]:
     if not isinstance(axis, Range):
@@ -105,7 +113,11 @@ def _extremes(axis: Axis) -> list[Any]:
 
 
 def make_plans(
-    axes: dict[str, Axis], optional: Collection[str], fixed: Collection[str], compose: Compose
+    axes: dict[str, Axis],
+    optional: Collection[str],
+    fixed: Collection[str],
+    compose: Compose,
+    count_folds: Callable[[dict[str, Any]], int],
 ) -> list[Plan]:
     """A plan for each combination of the study keys.
 
@@ -114,6 +126,7 @@ def make_plans(
         optional: the keys that an experiment file varies, for the models that have them.
         fixed: the keys that are set to one value.
         compose: gives the config under some overrides.
+        count_folds: gives the number of folds in a config's data.
     """
     by_role: dict[str, dict[str, Any]] = {"study": {}, "choice": {}, "repeat": {}}
     for key, axis in axes.items():
@@ -131,8 +144,10 @@ def make_plans(
         is_search = choices or any(key not in optional for key in by_role["choice"])
         repeats = dict(by_role["repeat"])
         names_folds = FOLD in fixed or FOLD in map(bare, repeats)
-        if is_search and not names_folds and config["data"]["split"] != "time":
-            repeats[FOLD] = list(range(FOLDS))
+        takes_all = is_search and not names_folds and config["data"]["split"] != "time"
+        # An experiment's five folds stand for all of them, since a log may bring its own.
+        if takes_all or (FOLD in optional and repeats.get(FOLD) == list(range(FOLDS))):
+            repeats[FOLD] = list(range(count_folds(config)))
         name = _study_name(settings, config)
         plan = Plan(name, settings, config, choices, repeats, bool(is_search))
         plan.config = compose(next(plan.samples()))

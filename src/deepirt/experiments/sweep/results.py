@@ -38,6 +38,16 @@ def epochs(trial: Trial) -> int:
     return round(trial.mean("best_epoch"))
 
 
+def refits(trials: Sequence[Trial]) -> dict[str, Overrides]:
+    """For each search that made no final runs, the settings that would make one."""
+    found = {}
+    for study, own in _by_study(trials).items():
+        top = best(own)
+        if top and top.plan.in_search and all(trial.number != FINAL for trial in own):
+            found[study] = top.plan.settings | top.choice | {"refit_epochs": epochs(top)}
+    return found
+
+
 def write(folder: Path, trials: Sequence[Trial]) -> None:
     write_csv(_jobs_table(folder, trials), folder / directory.JOBS)
     write_csv(_trials_table(trials), folder / directory.TRIALS)
@@ -71,7 +81,7 @@ def ranking(trials: Sequence[Trial]) -> str:
                 mark = FINAL if trial.number == FINAL else ""
                 lines.append(f"{mark:>5}  {_line(trial)}")
         if ranked and ranked[0].choice:
-            lines.append(f"Best: {_spelled(ranked[0].choice)} refit_epochs={epochs(ranked[0])}")
+            lines.append(f"Best: {spelled(ranked[0].choice)} refit_epochs={epochs(ranked[0])}")
         caveat = _summary(own[0]).get("caveat")
         if caveat:
             lines.append(f"Note: {caveat}")
@@ -152,7 +162,7 @@ def _line(trial: Trial) -> str:
             spread = f" ± {row[f'{name}_sd']:.4f}" if row["jobs"] > 1 else ""
             cells.append(f"{label} {row[f'{name}_mean']:.4f}{spread}")
     if trial.choice:
-        cells.append(_spelled(trial.choice))
+        cells.append(spelled(trial.choice))
     if trial.state != "complete":
         cells.append(f"({trial.state})")
     return "  ".join(cells)
@@ -162,7 +172,7 @@ def _bare_keys(settings: Overrides) -> Overrides:
     return {bare(key): value for key, value in settings.items()}
 
 
-def _spelled(settings: Overrides) -> str:
+def spelled(settings: Overrides) -> str:
     return " ".join(
         f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in settings.items()

@@ -1,18 +1,20 @@
 """A multirun from start to finish: check, run each study, write the tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from deepirt.data import source
+from deepirt.data import source, splits
+from deepirt.data.log import Log
+from deepirt.data.settings import DataSettings
 from deepirt.errors import DeepIRTError, check_choice, check_count
 from deepirt.experiments.sweep import directory, results
 from deepirt.experiments.sweep.jobs import FINAL, Runner, Trial
-from deepirt.experiments.sweep.plan import Compose, Plan, Range, bare
+from deepirt.experiments.sweep.plan import FOLD, Compose, Overrides, Plan, Range, bare
 from deepirt.experiments.sweep.search import Search, open_storage
 from deepirt.experiments.sweep.validation import refuse_overridden
 from deepirt.training import identity, job, run_directory
-from deepirt.training.settings import Settings, spans_processes
+from deepirt.training.settings import ModelSettings, Settings, spans_processes
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,12 @@ class Budget:
 
 
 def run(
-    plans: Sequence[Plan], compose: Compose, runner: Runner, budget: Budget, here: bool
+    plans: Sequence[Plan],
+    compose: Compose,
+    runner: Runner,
+    budget: Budget,
+    here: bool,
+    command: Callable[[Overrides], str],
 ) -> None:
     """Runs a sweep or resumes it, and prints its ranking.
 
@@ -35,12 +42,19 @@ def run(
         runner: launches the jobs, in the sweep's directory.
         budget: how far to search.
         here: whether the jobs run on this machine.
+        command: spells one training run with the sweep's fixed settings and some more.
     """
     check_count("hydra.sweeper.n_trials", budget.n_trials)
     check_count("hydra.sweeper.final_seeds", budget.final_seeds, 0)
     check_choice("hydra.sweeper.prune", budget.prune, ["auto", True, False])
     studies = {plan.name: _check_and_describe(plan, compose, budget, here) for plan in plans}
     folder = runner.folder
+    if not directory.is_sweep(folder):
+        for plan in plans:
+            checked = list(plan.samples())
+            for point in plan.grid_points():
+                if point not in checked:
+                    _check(point, compose, here)
     with run_directory.locked(folder):
         directory.claim(folder, studies, [plan.folder for plan in plans])
         print(f"Sweep directory: {folder}", flush=True)
@@ -49,12 +63,21 @@ def run(
         results.write(folder, trials)
     print(results.ranking(trials))
     print(f"Saved in {folder}")
+    for study, settings in results.refits(trials).items():
+        print(f"To refit the best of {study} and score it on test:\n  {command(settings)}")
     failed = [each for each in runner.jobs.values() if each.metrics is None]
     if failed:
         raise DeepIRTError(
             f"{len(failed)} of {len(runner.jobs)} jobs failed; jobs.csv has each cause, and the "
             f"same command with the same directory retries them. The first: {failed[0].error}"
         )
+
+
+def count_folds(config: dict[str, Any]) -> int:
+    """Five, unless the log brings folds of its own."""
+    data = DataSettings.parse(config["data"])
+    data.check()
+    return splits.count_folds(source.load(data))
 
 
 def _run_ordinary(plans: Sequence[Plan], runner: Runner) -> list[Trial]:
@@ -83,21 +106,36 @@ def _check_and_describe(plan: Plan, compose: Compose, budget: Budget, here: bool
     """Checks every value that the study will try, and returns what a resumed one must match."""
     logs = []
     for sample in plan.samples():
-        config = compose(sample)
-        refuse_overridden(plan, config, budget.final_seeds)
-        settings = Settings.parse(config if here else _on_cpus(config))
-        logs.append(job.check(settings).log)
+        refuse_overridden(plan, compose(sample), budget.final_seeds)
+        logs.append(_check(sample, compose, here))
     description: dict[str, Any] = {
         directory.DETAILS: source.details_checksum(logs[0]),
-        directory.CODE: identity.code_of(settings.model.cls),
+        directory.CODE: identity.code_of(ModelSettings.parse(compose(sample)["model"]).cls),
     }
     for key, axis in (plan.choices | plan.repeats).items():
         values = str(asdict(axis)) if isinstance(axis, Range) else axis
-        description[f"the sweep over {bare(key)}"] = values
+        description[directory.AXIS + bare(key)] = values
     description |= plan.config
     if plan.validates:
         description[directory.TESTS_FOLDS] = plan.tests_each_fold
     return description | {"the data's checksum": logs[0].checksum[:16]}
+
+
+def _check(varied: Overrides, compose: Compose, here: bool) -> Log:
+    """Builds the model at one point of the sweep, and returns its log. A refusal names it."""
+    config = compose(varied)
+    point = results.spelled({key: value for key, value in varied.items() if key != FOLD})
+    start = f"At {point}: " if point else ""
+    try:
+        return job.check(Settings.parse(config if here else _on_cpus(config))).log
+    except DeepIRTError as error:
+        raise DeepIRTError(f"{start}{error}") from error
+    except (ValueError, RuntimeError, AssertionError, ArithmeticError) as error:  # a layer's own
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise DeepIRTError(
+            f"{start}{config['model']['name']} cannot be built ({type(error).__name__}: "
+            f"{cause[:300]}). Change the listed values."
+        ) from error
 
 
 def _on_cpus(config: dict[str, Any]) -> dict[str, Any]:

@@ -10,15 +10,19 @@ VALIDATION_ONLY = {"score_test": False, "refit": False, "refit_epochs": None}
 
 def forced_on_trials(plan: Plan) -> Overrides:
     """The settings that the sweep gives each trial of this study."""
-    if not plan.validates or plan.tests_each_fold:
+    if not plan.validates:
         return {}
-    if plan.choices:
-        return VALIDATION_ONLY
-    return {"score_test": False}
+    if plan.tests_each_fold:
+        return {"refit_epochs": None}
+    if "refit" in plan.typed and not plan.in_search:
+        return {"score_test": False, "refit_epochs": None}
+    return VALIDATION_ONLY
 
 
 def refuse_overridden(plan: Plan, config: dict[str, Any], final_seeds: int) -> None:
-    """Refuses a setting that no job of this study would follow.
+    """Refuses a typed setting that no job of this study would follow.
+
+    An experiment's own settings describe its last training, so they are not asked of trials.
 
     Args:
         plan: the study.
@@ -27,23 +31,17 @@ def refuse_overridden(plan: Plan, config: dict[str, Any], final_seeds: int) -> N
     """
     if not plan.validates:
         return
-    if config["refit_epochs"] is not None:
+    if "refit_epochs" in plan.typed and config["refit_epochs"] is not None:
         raise DeepIRTError(
             f"refit_epochs={config['refit_epochs']} skips validation, which folds and searches "
-            "are judged on. Set refit_epochs=null."
+            "are judged on. Leave it out."
         )
-    if not plan.choices or final_seeds:
+    if not plan.in_search or final_seeds:
         return
-    asked = []
-    if plan.names_score_test and config["score_test"]:
-        asked.append("score_test")
-    if config["refit"]:
-        asked.append("refit")
-    if asked:
-        found = " and ".join(f"{key}=true" for key in asked)
-        mend = " ".join(f"{key}=false" for key in asked)
-        raise DeepIRTError(
-            f"A search uses validation folds only, so it cannot follow {found}, typed or from an "
-            f"experiment. Set {mend}: the search ends with the command that refits its best "
-            "setting and scores it. Or have it do so with hydra.sweeper.final_seeds=5."
-        )
+    for key in "score_test", "refit":
+        if key in plan.typed and config[key]:
+            raise DeepIRTError(
+                f"A search uses validation folds only, so it cannot follow {key}=true. Leave that "
+                "out: the search ends with the command that refits its best setting and scores "
+                "it. Or have it do so with hydra.sweeper.final_seeds=5."
+            )
