@@ -97,3 +97,9 @@ def test_folds_and_groups_are_kept_where_they_are_named():
     assert log["fold"].tolist() == list("00011")
     assert log["group"].tolist() == rows["room"].tolist()
     pd.testing.assert_frame_equal(deepirt.read(log), log)
+
+
+@pytest.mark.parametrize("spelling", ["9000", "9,000", "9.000", "9 000", "9000.0"])
+def test_milliseconds_may_group_their_thousands(spelling):
+    ANSWERS.assign(duration_ms=spelling).to_csv("log.csv")
+    assert deepirt.read("log.csv")["duration"].eq(9).all()

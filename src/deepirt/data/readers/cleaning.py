@@ -15,6 +15,7 @@ from deepirt.data.readers.rows import Rows, is_numeric
 from deepirt.data.readers.times import cast_text, is_text
 from deepirt.errors import DeepIRTError
 
+_THOUSANDS = re.compile(r"\d{1,3}([.,]\d{3})+")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u00ad]")
 
 
@@ -135,21 +136,27 @@ def read_numbers(rows: Rows, part: str) -> ndarray:
     """float32, with NaN for a blank. What cannot be read is blank too, and counted."""
     column = rows.columns[part]
     numbers = None if isinstance(column, Coded) else _plain_numbers(column)
-    if numbers is None:
-        if not isinstance(column, Coded):
-            column = Coded.of_arrow(column, rows.report.source)
-        if part in rows.milliseconds:  # which are whole, so that 9,000 has no decimal comma
-            column = column.map(lambda text: re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
-        numbers = column.values(values.quantity, np.float64)
-        unread = int(np.count_nonzero(np.isnan(numbers) & ~column.where(values.is_gap)))
-        if unread:
-            name = rows.report.columns.get(part, part)
-            rows.report.notes.append(
-                f"Left blank: {unread:,} unreadable value{'s' * (unread > 1)} in column {name!r}."
-            )
-    if part in rows.milliseconds:
-        numbers = numbers / 1000
-    return numbers.astype(np.float32)
+    in_milliseconds = part in rows.milliseconds
+    # Milliseconds that all read as under a second may be written as 9.000 for nine thousand.
+    if numbers is None or (in_milliseconds and not (numbers >= 1000).any()):
+        numbers = _spelled_numbers(rows, part)
+    return (numbers / 1000 if in_milliseconds else numbers).astype(np.float32)
+
+
+def _spelled_numbers(rows: Rows, part: str) -> ndarray:
+    column = rows.columns[part]
+    if not isinstance(column, Coded):
+        column = Coded.of_arrow(column, rows.report.source)
+    if part in rows.milliseconds:  # so 9,000 and 9.000 are nine thousand
+        column = column.map(lambda t: re.sub("[.,]", "", t) if _THOUSANDS.fullmatch(t) else t)
+    numbers = column.values(values.quantity, np.float64)
+    unread = int(np.count_nonzero(np.isnan(numbers) & ~column.where(values.is_gap)))
+    if unread:
+        name = rows.report.columns.get(part, part)
+        rows.report.notes.append(
+            f"Left blank: {unread:,} unreadable value{'s' * (unread > 1)} in column {name!r}."
+        )
+    return numbers
 
 
 def _plain_numbers(column: Any) -> ndarray | None:

@@ -164,7 +164,9 @@ def _skill_row_suspects(rows: Rows) -> Pairs:
         return pairs.at(slice(0))
     # With skill rows proven, rarer pairs of skills need less evidence.
     never_changes = count_changes(rows, pairs, both_skills).found == 0
-    return pairs.at(suspect | (never_changes & (np.bincount(both_skills) >= 8))[both_skills])
+    count = group_sizes(both_skills)
+    usual_partners = (count >= 5) & (count >= group_sizes(tag[pairs.later]) / 3)
+    return pairs.at(suspect | (never_changes[both_skills] & (usual_partners | (count >= 16))))
 
 
 def _rows_of_every_answer(rows: Rows) -> int:
