@@ -89,6 +89,9 @@ def short_errors() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         if isinstance(error.__cause__, ConfigAttributeError):
             raise DeepIRTError(_unknown_key(error.__cause__)) from error
+        twice = re.match(r"Multiple values for ([\w/]+)", str(error))
+        if twice:
+            raise DeepIRTError(f"Choose the {twice[1]} without a plus: {twice[1]}=...") from error
         before_details = str(error).split("\n    ")[0]
         raise DeepIRTError(" ".join(before_details.split("\n")[:4])) from error
 
