@@ -37,14 +37,14 @@ def test_a_class_gets_a_model_a_leaderboard_and_a_page(cli):
     assert {"val", "test"}.isdisjoint(tracer.metrics)
     assert len(tracer.knowledge()) == 25 * 3
     with browser("out/report.html") as page:
-        assert "5-fold cross-validation over 17 students" in page.inner_text("#choice")
+        assert "5 folds of students, with 510 answers" in page.inner_text("#choice")
         assert f"{board['test_auc'][0]:.3f}" in page.inner_text("#choice")
         assert "Checked on 240 answers" in page.inner_text("#summary")
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("two_candidates")
-@pytest.mark.parametrize(("enough", "folds"), [(200, 5), (9, 1)])
+@pytest.mark.parametrize(("enough", "folds"), [(200, 5), (18, 2), (9, 1)])
 def test_its_scores_are_those_of_ordinary_runs(enough, folds, answers, monkeypatch):
     monkeypatch.setattr(choice, "ENOUGH_STUDENTS", enough)
     found = deepirt.auto(answers, "out")
@@ -55,7 +55,7 @@ def test_its_scores_are_those_of_ordinary_runs(enough, folds, answers, monkeypat
         expected = np.average(scores["loss"], weights=scores["answers"])
         assert board["val_loss"][model] == pytest.approx(expected)
 
-    tested = quick(answers, found.tracer.name, refit=True)
+    tested = quick(answers, found.tracer.name, refit=folds > 1)
     assert board["test_auc"].dropna().tolist() == pytest.approx(
         [tested.metrics["test"]["auc"], tested.metrics["baseline"]["auc"]]
     )
@@ -88,7 +88,7 @@ def test_a_test_file_chooses_nothing_and_is_then_trained_on(answers, refused):
 def test_a_logs_own_folds_choose_and_test_and_are_then_all_trained_on(answers):
     fold = answers["student"].str[1:].astype(int) % 4 - 1
     found = deepirt.auto(answers.assign(part=fold), "out", {"data.columns.fold": "part"})
-    assert "3-fold cross-validation over 45 students" in found.page.read_text()
+    assert "3 folds of students, with 1,125 answers" in found.page.read_text()
     assert found.tracer.items()["answers"].sum() == len(answers)
 
 

@@ -1,5 +1,6 @@
 """Choosing among models, on validation students alone."""
 
+import math
 import time
 from collections.abc import Sequence
 from statistics import fmean
@@ -10,10 +11,12 @@ import numpy as np
 from deepirt.data import splits
 from deepirt.data.log import Log
 from deepirt.data.splits import Split
-from deepirt.training import job
+from deepirt.inference.scores import score
+from deepirt.inference.tracer import Tracer
+from deepirt.training import baseline, job
 from deepirt.training.settings import Settings
 
-# One fold settles a choice if it has so many students, or so many answers.
+# Folds are added until they hold so many students, or so many answers.
 ENOUGH_STUDENTS = 200
 ENOUGH_ANSWERS = 200_000
 SCORES = ("loss", "auc", "accuracy")
@@ -25,6 +28,7 @@ class Validated(NamedTuple):
 
     name: str
     settings: Settings
+    tracers: list[Tracer]  # one for each fold
     scores: Scores
     baseline: Scores  # the items' mean rates, on the same answers
     epochs: int  # the length of training that the folds chose
@@ -33,21 +37,25 @@ class Validated(NamedTuple):
 
 
 def count_folds(log: Log, parts: Split, settings: Settings) -> int:
-    """Every fold where validation students are few. A split by time has only one period."""
-    is_enough = len(parts.val) >= ENOUGH_STUDENTS or parts.val.size >= ENOUGH_ANSWERS
-    return 1 if is_enough or settings.data.split == "time" else splits.count_folds(log)
+    """More where validation students are few. A split by time has only one period."""
+    if settings.data.split == "time":
+        return 1
+    needed = min(ENOUGH_STUDENTS / len(parts.val), ENOUGH_ANSWERS / parts.val.size)
+    return min(math.ceil(needed), splits.count_folds(log))
 
 
 def validate(name: str, settings: Settings, log: Log, folds: int) -> Validated:
     """Trains it once for each fold. No test answer is scored."""
     start = time.perf_counter()
-    metrics = []
+    tracers = []
     for fold in range(folds):
         trial = changed(settings, data={"fold": fold}, score_test=False)
-        metrics.append(job.run(trial, None, log).metrics)
+        tracers.append(job.run(trial, None, log))
+    metrics = [tracer.metrics for tracer in tracers]
     return Validated(
         name=name,
         settings=settings,
+        tracers=tracers,
         scores=_pooled([each["val"] for each in metrics]),
         baseline=_pooled([each["baseline"] for each in metrics]),
         epochs=round(fmean(each["best_epoch"] for each in metrics)),
@@ -59,6 +67,17 @@ def validate(name: str, settings: Settings, log: Log, folds: int) -> Validated:
 def ranked(candidates: Sequence[Validated]) -> list[Validated]:
     """The least validation loss first, since a tutor acts on the chances and not on their order."""
     return sorted(candidates, key=lambda each: (not each.converged, each.scores["loss"]))
+
+
+def test(chosen: Validated, log: Log, parts: Split) -> Tracer:
+    """A version of it that held the test answers out, with its `test` and `baseline` scores."""
+    if len(chosen.tracers) > 1 or chosen.settings.data.split == "time":
+        # The validation students are missed where they are few, and so is the latest period.
+        return job.run(changed(chosen.settings, data={}, refit_epochs=chosen.epochs), None, log)
+    (tracer,) = chosen.tracers
+    tracer.metrics["test"] = score(tracer.logits(log, parts.test), parts.test.take(log.correct))
+    tracer.metrics["baseline"] = baseline.score(log, parts.train, parts.test)
+    return tracer
 
 
 def changed(settings: Settings, data: dict[str, Any], **others: Any) -> Settings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -21,7 +21,10 @@ from deepirt.training import job
 from deepirt.training.settings import Settings
 
 # Each one's name on the leaderboard, and its overrides.
-CANDIDATES = {
+CANDIDATES: dict[str, dict[str, Any]] = {
+    "practice_irt": {"model": "practice_irt"},
+    "practice_irt, freed": {"model": "practice_irt", "model.monotone": False},
+    "gbm": {"model": "gbm"},
     "best_lr": {"model": "best_lr"},
     "elo": {"model": "elo"},
     "irt": {"model": "irt"},
@@ -74,7 +77,7 @@ def run(
     best = ranked[0]
 
     say(f"Chose {best.name}. Testing it, and then training it on everyone.")
-    tested = job.run(choice.changed(best.settings, data={}, refit_epochs=best.epochs), None, log)
+    tested = choice.test(best, log, parts)
     table = leaderboard.table(ranked, tested)
 
     # Nothing takes its place until both the model and the report are whole.
@@ -84,7 +87,8 @@ def run(
     ):
         tracer = _train_on_everyone(best, log, staged_model)
         write_csv(table, staged / leaderboard.FILE)
-        report.Report(tracer, log, tested=tested).write(
+        explained = report.Report(tracer, log, tested=tested)
+        explained.write(
             staged,
             template="auto.html",
             chosen=best.name,
@@ -93,6 +97,9 @@ def run(
             interval=leaderboard.auc_interval(tested, log, parts.test),
             parts=parts,
             folds=folds,
+            validated_on=best.scores["answers"],
+            wavers=best.name != "practice_irt"
+            and explained.tables["consistency"]["wrong_way"].any(),
             by_time=first.data.split == "time",
         )
         _check_free(folder, inputs)
