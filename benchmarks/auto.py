@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+import deepirt
 from common import command, header, row
 
 AUTO = [sys.executable, "-m", "deepirt", "auto"]
@@ -16,7 +17,9 @@ def main() -> None:
     for folder in sys.argv[1:]:
         logs |= {path.name.split(".")[0]: path for path in sorted(Path(folder).glob("*.csv.gz"))}
     with tempfile.TemporaryDirectory() as scratch:
-        command(*AUTO, "assist2009", "-o", scratch)  # compiles the kernels, which later runs reuse
+        small = Path(scratch, "class.csv")
+        deepirt.dataset(students=25, items=30).to_csv(small, index=False)
+        command(*AUTO, small, "-o", scratch)  # compiles the kernels, which later runs reuse
         header("data", "seconds", "peak MB", "chosen", "test AUC", "the items' mean rates")
         for name, log in logs.items():
             seconds, peak = command(*AUTO, log, "-o", scratch)

@@ -43,6 +43,8 @@ def run(
             )
     in_memory = {key.removeprefix("data."): frame for key, frame in (frames or {}).items()}
     common: dict[str, Any] = {"logger": "csv", "trainer.enable_progress_bar": False}
+    if not any(override.startswith("trainer=") for override in overrides):
+        common["trainer"] = "cpu"  # where most of the candidates run in any case
     if isinstance(log, pd.DataFrame):
         common["data"] = "file"
         in_memory["path"] = log

@@ -29,6 +29,7 @@ CANDIDATES: dict[str, dict[str, Any]] = {
     "elo": {"model": "elo"},
     "irt": {"model": "irt"},
 }
+MONOTONE = ("practice_irt", "irt")  # a right answer never lowers their later predictions
 MODEL = "model"  # the run's directory, in the output's
 
 
@@ -87,8 +88,7 @@ def run(
     ):
         tracer = _train_on_everyone(best, log, staged_model)
         write_csv(table, staged / leaderboard.FILE)
-        explained = report.Report(tracer, log, tested=tested)
-        explained.write(
+        report.Report(tracer, log, tested=tested).write(
             staged,
             template="auto.html",
             chosen=best.name,
@@ -98,8 +98,7 @@ def run(
             parts=parts,
             folds=folds,
             validated_on=best.scores["answers"],
-            wavers=best.name != "practice_irt"
-            and explained.tables["consistency"]["wrong_way"].any(),
+            is_monotone=best.name in MONOTONE,
             by_time=first.data.split == "time",
         )
         _check_free(folder, inputs)
