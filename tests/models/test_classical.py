@@ -94,14 +94,14 @@ def test_best_lr_equals_scikit_learn_on_features_made_by_pandas(answers):
     np.testing.assert_allclose(found["p_correct"], expected[:, 1], atol=2e-3)
 
 
-def fit_bkt(model, draws=None, **data):
+def fit_bkt(model, **data):
     settings = {"skills": 8, "students": 400, "answers": 48_000} | data
     overrides = {
         "data": "simulated_bkt",
         "refit_epochs": 1,
         "data.test_fraction": 0,
         "logger": "csv",
-    } | ({"model.fit.draws": draws} if draws else {})
+    }
     tracer = deepirt.fit(
         None, model, overrides | {f"data.{k}": v for k, v in settings.items()}, "run"
     )
@@ -129,12 +129,11 @@ def test_bkt_family(model, student_sd):
         assert np.corrcoef(students["learn"], parts[:, 1])[0, 1] > 0.7
 
 
-# The mixture's share mixes slowly: at the default draws, whether it converges depends on the seed.
-@pytest.mark.parametrize(("model", "gap", "draws"), [("ibkt_w", 0, None), ("ibkt_w2g", 2.5, 3000)])
-def test_weighted_models_recover_each_spread(model, gap, draws):
+@pytest.mark.parametrize(("model", "gap"), [("ibkt_w", 0), ("ibkt_w2g", 2.5)])
+def test_weighted_models_recover_each_spread(model, gap):
     import arviz
 
-    tracer, logits, parts = fit_bkt(model, draws, student_sd=0.7, skills=16, gap=gap)
+    tracer, logits, parts = fit_bkt(model, student_sd=0.7, skills=16, gap=gap)
     posterior = arviz.from_netcdf("run/posterior.nc")
     assert tracer.metrics["converged"]
     assert float(posterior.rhat["Wstudent"]) < 1.05 < 100 < float(posterior.ess["Wskill"])

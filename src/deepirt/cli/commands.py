@@ -189,9 +189,10 @@ def ensemble(args: Namespace) -> None:
 def study(args: Namespace) -> None:
     """Ask whether students or skills matter more, with individualized BKT.
 
-    FILE may be a catalog set's name. Takes training's settings, such as model.fit.draws=1000.
+    FILE may be a catalog set's name. Takes training's settings, such as model.fit.draws=16000.
     """
     from deepirt.cli import config
+    from deepirt.experiments.bkt_study import resume
     from deepirt.experiments.bkt_study import run as bkt_study
     from deepirt.training.settings import Settings
 
@@ -207,7 +208,8 @@ def study(args: Namespace) -> None:
     for name in bkt_study.MODELS:
         is_sampled = name not in ("bkt", "ibkt")
         own = [setting for setting in typed if is_sampled or not setting.startswith("model.fit.")]
-        jobs[name] = Settings.parse(config.compose([*first, f"model={name}", *own]))
+        kept = config.as_overrides(resume.kept_settings(args.output / name))
+        jobs[name] = Settings.parse(config.compose([*first, f"model={name}", *kept, *own]))
     verdict = bkt_study.run(jobs, args.output, lambda line: print(line, flush=True))
     print(verdict)
     print(f"Wrote {args.output / 'report.html'}")

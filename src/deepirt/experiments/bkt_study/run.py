@@ -9,7 +9,7 @@ import pandas as pd
 
 from deepirt import outputs
 from deepirt.errors import DeepIRTError
-from deepirt.experiments.bkt_study import practice, tables
+from deepirt.experiments.bkt_study import practice, resume, tables
 from deepirt.experiments.bkt_study.tables import Fit
 from deepirt.explain import figures
 from deepirt.explain.page import PAGE, write_page
@@ -40,7 +40,7 @@ def run(jobs: dict[str, Settings], folder: Path, say: Callable[[str], None]) -> 
 
     fits = {}
     for name, settings in jobs.items():
-        tracer = job.run(settings, folder / name)
+        tracer = resume.fit(settings, folder / name)
         say(f"{name}: {tracer.metrics['fit_seconds']:.1f} s. {tracer.metrics.get('caveat', '')}")
         fits[name] = _read_fit(tracer, RunFiles(folder / name))
 
@@ -57,6 +57,8 @@ def run(jobs: dict[str, Settings], folder: Path, say: Callable[[str], None]) -> 
     data = fits["bkt"].tracer.data
     caveats = {name: fit.tracer.metrics.get("caveat") for name, fit in fits.items()}
     mixture = fits["ibkt_w2g"].draws
+    unconverged = [name for name, fit in fits.items() if not fit.tracer.metrics["converged"]]
+    panels = {_label(name, unconverged, "\n"): own for name, own in students.items()}
     with outputs.report(folder, input_files(data, log)) as staged:
         for name in TABLES:
             write_csv(found[name], staged / f"{name}.csv")
@@ -65,15 +67,27 @@ def run(jobs: dict[str, Settings], folder: Path, say: Callable[[str], None]) -> 
             "study.html",
             title=f"Students or skills? Individualized BKT on {data['name']}",
             verdict=verdict,
-            tables=found,
+            tables={name: _marked(table, unconverged) for name, table in found.items()},
+            mixture_converged="ibkt_w2g" not in unconverged,
             notes=[f"{name}: {caveat}" for name, caveat in caveats.items() if caveat],
-            scatter=figures.embedded(figures.students(students), "png"),
+            scatter=figures.embedded(figures.students(panels), "png"),
             mixture={name: tables.interval(draws) for name, draws in mixture.items()},
             train=parts.refit,
             test=parts.test,
             further=practice.FURTHER,
         )
     return verdict
+
+
+def _label(model: str, unconverged: list[str], space: str = " ") -> str:
+    return f"{model}{space}(not converged)" if model in unconverged else model
+
+
+def _marked(table: pd.DataFrame, unconverged: list[str]) -> pd.DataFrame:
+    """For the page: each row says so if its figures come from a fit that did not converge."""
+    if "model" not in table:
+        return table
+    return table.assign(model=[_label(model, unconverged) for model in table["model"]])
 
 
 def _read_fit(tracer: Tracer, run: RunFiles) -> Fit:
@@ -103,7 +117,10 @@ def _verdict(spreads: pd.DataFrame, fits: dict[str, Fit]) -> str:
     preferred = ("ibkt_w", "ibkt_hbm", "ibkt_w2g")
     converged = [name for name in preferred if fits[name].tracer.metrics["converged"]]
     if not converged:
-        return "No verdict: the sampler did not converge. Raise model.fit.draws and model.fit.tune."
+        return (
+            "No verdict: the sampler did not converge. Repeat the command with a higher "
+            "model.fit.draws, and it goes on from where it stopped."
+        )
     model = converged[0]
     row = spreads.set_index(["model", "parameter"]).loc[model, :].loc["both"]
     chance = row["P(students vary more)"]

@@ -96,7 +96,10 @@ def _draw(model: BKT, point: ndarray, sizes: Sizes) -> Draw:
 
 
 def labelled(
-    draws: dict[str, ndarray], sample_stats: Any, skills: list[str], students: list[str]
+    draws: dict[str, ndarray],
+    sample_stats: dict[str, ndarray],
+    skills: list[str],
+    students: list[str],
 ) -> Any:
     """The draws as ArviZ's InferenceData."""
     import arviz
@@ -106,41 +109,54 @@ def labelled(
         for name, values in draws.items()
         if values.ndim > 2
     }
-    kept = {name: sample_stats[name].to_numpy() for name in ("diverging", "energy", "n_steps")}
     coords = {"skill": skills, "student": students}
-    return arviz.from_dict(draws, sample_stats=kept, coords=coords, dims=dims)
+    return arviz.from_dict(draws, sample_stats=sample_stats, coords=coords, dims=dims)
 
 
-def diagnose(posterior: Any) -> Diagnosis:
-    """Adds R-hat and effective sample size to the InferenceData, and judges them."""
+def diagnose(posterior: Any, draws: int, divergences: int, is_last: bool) -> Diagnosis:
+    """Adds R-hat and effective sample size to the InferenceData, and judges them.
+
+    Args:
+        posterior: the kept draws.
+        draws: how many each chain has made, kept or not.
+        divergences: how many of all those diverged.
+        is_last: whether sampling ends here in any case. Otherwise, the variables are checked only
+            until one fails, since thousands of students take long.
+    """
     import arviz
+    import xarray
 
-    spread = posterior.posterior.std(("chain", "draw"))
-    moving = posterior.posterior[[name for name in spread if spread[name].max() > 1e-6]]
-    rhat = arviz.rhat(moving)
-    ess = arviz.ess(moving)
+    kept = posterior.posterior
+    rhat = xarray.Dataset()
+    ess = xarray.Dataset()
+    highest_rhat: dict[str, float] = {}
+    least_ess = np.inf
+    converged = divergences <= MAX_DIVERGENT * draws * kept.sizes["chain"]
+    for name in sorted(kept, key=lambda name: kept[name].size):
+        if kept[name].std(("chain", "draw")).max() <= 1e-6:  # as when its two bounds are equal
+            continue
+        rhat[name] = arviz.rhat(kept[[name]])[name]
+        ess[name] = arviz.ess(kept[[name]])[name]
+        highest_rhat[name] = float(rhat[name].fillna(np.inf).max())
+        least_ess = min(least_ess, float(ess[name].min()))
+        converged = converged and highest_rhat[name] < MAX_RHAT and least_ess >= MIN_ESS
+        if not converged and not is_last:
+            break
     posterior.add_groups(rhat=rhat, ess=ess)
 
-    highest_rhat = {name: float(rhat[name].fillna(np.inf).max()) for name in rhat}
     worst = max(highest_rhat, key=lambda name: highest_rhat[name])
-    least_ess = min(float(ess[name].min()) for name in ess)
-    diverging = posterior.sample_stats["diverging"].to_numpy()
-    converged = bool(
-        highest_rhat[worst] < MAX_RHAT
-        and least_ess >= MIN_ESS
-        and diverging.mean() <= MAX_DIVERGENT
-    )
     details = {
-        "converged": converged,
+        "converged": bool(converged),
         "rhat": min(highest_rhat[worst], 1e9),  # JSON has no infinity
         "ess": least_ess,
-        "divergences": int(diverging.sum()),
+        "divergences": divergences,
+        "draws": draws,
     }
     if converged:
         return Diagnosis(details, "")
     caveat = (
-        f"NOT CONVERGED: R-hat reaches {highest_rhat[worst]:.3f} (for {worst}), the least "
-        f"effective sample is {least_ess:.0f}, and {diverging.sum()} draws diverged. Do not rely "
-        "on this fit; raise model.fit.draws, model.fit.tune or model.fit.target_accept."
+        f"NOT CONVERGED: after {draws:,} draws a chain, R-hat reaches {highest_rhat[worst]:.3f} "
+        f"(for {worst}), the least effective sample is {least_ess:.0f}, and {divergences} draws "
+        f"diverged. Do not rely on this fit; raise model.fit.draws, say to {4 * draws}."
     )
     return Diagnosis(details, caveat)
