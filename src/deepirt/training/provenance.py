@@ -13,21 +13,37 @@ import deepirt
 _LIBRARIES = ("torch", "pytorch-lightning", "numba", "numpy", "pandas", "scipy")
 
 
-@cache
-def of(cls: Any) -> dict[str, Any]:
+def of(cls: type) -> dict[str, Any]:
     """`commit` is deepirt's and `model_commit` the model's, each where git tracks its file."""
-    versions = {"deepirt": deepirt.__version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in _LIBRARIES}
-    return {"versions": versions, "commit": _commit(deepirt), "model_commit": _commit(cls)}
+    return {
+        "versions": dict(_versions()),
+        "commit": _commit(_file_of(deepirt)),
+        "model_commit": _commit(_file_of(cls)),
+    }
 
 
-def _commit(defined: Any) -> str | None:
-    """Ends in "-dirty" if tracked files differ from it."""
+@cache
+def _versions() -> dict[str, str]:
+    own = {"deepirt": deepirt.__version__, "python": platform.python_version()}
+    return own | {name: version(name) for name in _LIBRARIES}
+
+
+def _file_of(defined: Any) -> Path | None:
     try:
-        path = Path(inspect.getfile(defined))
+        return Path(inspect.getfile(defined))
+    except (OSError, TypeError):  # a class that was typed in
+        return None
+
+
+@cache
+def _commit(path: Path | None) -> str | None:
+    """Ends in "-dirty" if tracked files differ from it."""
+    if path is None:
+        return None
+    try:
         _git(path.parent, "ls-files", "--error-unmatch", path.name)
         return _git(path.parent, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
-    except (OSError, TypeError, subprocess.SubprocessError):  # no file, no git or no repository
+    except (OSError, subprocess.SubprocessError):  # no git, or no repository
         return None
 
 
