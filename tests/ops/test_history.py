@@ -65,12 +65,11 @@ def test_single_steps_and_peeks_equal_the_whole_pass(in_place):
         one = Steps(np.arange(2), *(column[t : t + 1] for column in steps[1:]))
         before = traces.copy(traces.slots.shape[1])
         peeked = history.peek(one, questions, usual, ITEMS, traces)
-        found = history.follow(one, questions, usual, ITEMS, traces, in_place)
+        found = history.follow(one, questions, usual, ITEMS, traces)
         np.testing.assert_array_equal(peeked.features[0], whole[t])
         np.testing.assert_array_equal(found.features[0], whole[t])
-        if not in_place:
-            np.testing.assert_equal(tuple(traces), tuple(before))
-        traces = found.traces
+        np.testing.assert_equal(tuple(traces), tuple(before))
+        traces = history.take_in(one, questions, usual, ITEMS, traces) if in_place else found.traces
     assert traces.trimmed().slots.shape[1] == 8 + 4  # the items and skills met
 
 

@@ -3,7 +3,7 @@ the work around them: building a batch, copying the state, and predicting during
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from deepirt.data import inputs
 from deepirt.data.batches import Bags
 from deepirt.data.log import Question
 from deepirt.models.contract import State
+from deepirt.models.history import traces_of
 from deepirt.models.practice_irt import LAST_KEY, PracticeIRT
 from deepirt.ops import history
 from deepirt.ops.history import Questions, Steps, Traces
@@ -30,6 +31,15 @@ _NO_DURATION = np.full(1, np.nan, np.float32)
 class Prepared(NamedTuple):
     questions: Questions
     key: Tensor  # [1, d_k]
+
+
+class LiveState(tuple[Tensor, ...]):
+    """Keeps its arrays at hand, as viewing a tensor takes longer than a step's kernel."""
+
+    traces: Traces
+
+    def __reduce__(self) -> Any:
+        return tuple, (tuple(self),)  # a copy's arrays would no longer be views of its tensors
 
 
 class PracticeStepper:
@@ -65,16 +75,13 @@ class PracticeStepper:
         duration = np.array([given.get("duration", math.nan)], np.float32)
         steps = Steps(_OFFSETS, _QUESTION, _FOLD, stamp, _RESULTS[correct], stamp, duration)
         before = _traces(state)
-        found = history.follow(
-            steps, prepared.questions, self.usual, self.model.items, before, in_place=True
-        )
-        if state and found.traces is before:
-            return (*state[:LAST_KEY], prepared.key)
-        return (*map(torch.from_numpy, found.traces), prepared.key)
+        traces = history.take_in(steps, prepared.questions, self.usual, self.model.items, before)
+        tensors = state[:LAST_KEY] if state and traces is before else map(torch.from_numpy, traces)
+        after = LiveState((*tensors, prepared.key))
+        after.traces = traces
+        return after
 
 
 def _traces(state: State | None) -> Traces:
     """Views, which an update changes in place."""
-    if not state:
-        return Traces.fresh(1)
-    return Traces(state[0].numpy(), state[1].numpy(), state[2].numpy())
+    return state.traces if isinstance(state, LiveState) else traces_of(state, 1)

@@ -1,6 +1,7 @@
 """Gradient-boosted trees on the history features, by LightGBM.
 
-The trees correct a plain IRT prediction: the student's overall rating less the difficulty.
+logit = the sum of the trees − the question's difficulty. A tree may hold any share of the
+difficulty too, so the model shows neither an ability nor a difficulty.
 """
 
 from typing import Any
@@ -13,7 +14,7 @@ from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
 from deepirt.models.contract import Known, Prediction, State, reshaped
-from deepirt.models.history import RATING, HistoryModel, Seen
+from deepirt.models.history import HistoryModel, Seen
 from deepirt.ops.runtime.launch import array
 
 
@@ -23,13 +24,8 @@ class GBM(HistoryModel):
         self.trees = ""  # in LightGBM's text format
         self.booster: Any = None
 
-    def first_logit(self, seen: Seen) -> Tensor:
-        """What the trees start from: [steps]."""
-        spread = 1 / self.scale[RATING] if self.scale[RATING] else 0.0
-        return self.center[RATING] + spread * seen.features[:, RATING] - seen.difficulty
-
     def predict(self, seen: Seen) -> Prediction:
-        logit = self.first_logit(seen)
+        logit = -seen.difficulty
         if self.booster is not None:
             threads = torch.get_num_threads() if len(logit) > 1 else 1
             added = self.booster.predict(array(seen.features), raw_score=True, num_threads=threads)

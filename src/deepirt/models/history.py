@@ -21,7 +21,7 @@ from deepirt.ops.runtime.launch import array
 SAMPLE = 50_000  # answers from which the features' means and spreads are taken
 LEAST_SPREAD = 0.1  # a feature that hardly varies is not blown up
 KEPT = 2_000_000  # up to so many answers, features are kept for training, at 284 bytes each
-RATING = layout.FEATURES.index("overall_rating")
+WINDOW = 32  # kept features let a batch mix short stretches of many students, and learn better
 
 
 class Seen(NamedTuple):
@@ -57,6 +57,7 @@ class HistoryModel(Model):
         self.usual.copy_(torch.from_numpy(self.usual_by_fold[:1]))
         training = data.with_columns({"fold": fold})
         self._measure_features(training, train)
+        self.window = None if len(fold) > KEPT else WINDOW
         if len(fold) > KEPT:
             return {"fold": fold}
 

@@ -21,13 +21,14 @@ from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError, check_choice, check_number
 from deepirt.models.contract import Known, Prediction, State, reshaped
-from deepirt.models.history import RATING, HistoryModel
+from deepirt.models.history import HistoryModel
 from deepirt.models.layers import TagEmbedding, by_bag, check_sizes, gaussian
 from deepirt.ops.history.layout import CONTEXT, EVIDENCE
 from deepirt.ops.lstm import lstm_scan
 
 E = len(EVIDENCE)
 C = len(CONTEXT)
+RATING = EVIDENCE.index("overall_rating")
 MOST_GAIN = 2.0  # logits for each standard deviation of a signal
 FEW_ANSWERS = 20  # items with fewer share one embedding, though each has its own difficulty
 MEMORY = 16
@@ -90,24 +91,23 @@ class PracticeIRT(HistoryModel):
             self.to_gates = nn.Linear(d_k, 2 * 4 * self.memory)  # if wrong, and if right
             self.recurrent = gaussian(self.memory, 4 * self.memory)
         self.sizes = [1, E + mixes, mixes]  # offset, gains, biases
-        self.to_hidden = nn.Linear(known, hidden)
-        self.to_terms = nn.Linear(hidden, sum(self.sizes))
-        self.mixing = gaussian(E, mixes, sd=0.06)  # W
+        self.to_hidden = gaussian(known, hidden, sd=(3 * known) ** -0.5)
+        self.hidden_bias = nn.Parameter(torch.zeros(hidden))
+        self.to_terms = gaussian(hidden, sum(self.sizes), sd=0.1 * (3 * hidden) ** -0.5)
+        self.terms_bias = nn.Parameter(torch.zeros(sum(self.sizes)))
+        self.mixing = gaussian(E, mixes, sd=0.02)  # W
 
         with torch.no_grad():
             self.keys.weight[self.row[~is_skill]] = 0  # an item starts as its skills
-            self.to_terms.weight *= 0.3
-            offset, gain, bias = self.to_terms.bias.split(self.sizes)
-            offset.zero_()
-            gain[:E] = -4.7  # all but shut
-            gain[E:] = -2.5
-            bias.zero_()
+            _, gain, _ = self.terms_bias.split(self.sizes)
+            gain[:E] = -5.3  # all but shut
+            gain[E:] = -3.2
 
     def prepare(self, data: Sequences, train: Part) -> Mapping[str, ndarray]:
         """Training starts near plain IRT, whose ability is the student's overall rating."""
         prepared = super().prepare(data, train)
         if self.scale[RATING]:
-            offset, gain, _ = self.to_terms.bias.detach().split(self.sizes)
+            offset, gain, _ = self.terms_bias.detach().split(self.sizes)
             offset[0] = self.center[RATING]
             gain[RATING] = torch.logit(1 / self.scale[RATING] / MOST_GAIN, eps=0.05)
         return prepared
@@ -126,8 +126,9 @@ class PracticeIRT(HistoryModel):
         else:
             known = torch.cat([features, key, last_key, *recall], 1)
             mixing = self.mixing
-        hidden = self.to_hidden(known).relu()  # [steps, hidden]
-        offset, gain, bias = self.to_terms(hidden).split_with_sizes(self.sizes, 1)
+        hidden = torch.addmm(self.hidden_bias, known, self.to_hidden).relu()  # [steps, hidden]
+        terms = torch.addmm(self.terms_bias, hidden, self.to_terms)
+        offset, gain, bias = terms.split_with_sizes(self.sizes, 1)
         mixed = torch.addmm(bias, evidence, mixing).tanh()  # [steps, mixes]
         signals = torch.cat([evidence, mixed], 1)  # [steps, E + mixes]
         weighed = (gain.sigmoid() * signals).sum(1)  # [steps]

@@ -69,14 +69,7 @@ class Found(NamedTuple):
     traces: Traces  # after each student's last step
 
 
-def follow(
-    steps: Steps,
-    questions: Questions,
-    usual: ndarray,
-    items: int,
-    traces: Traces,
-    in_place: bool = False,
-) -> Found:
+def follow(steps: Steps, questions: Questions, usual: ndarray, items: int, traces: Traces) -> Found:
     """Each step's features, from the answers before it.
 
     Args:
@@ -85,17 +78,23 @@ def follow(
         usual: What training found of each tag, in each fold: [folds, tags + 1, 3] float32.
         items: Tags up to this are items, and the rest are skills.
         traces: The students before these steps.
-        in_place: Whether `traces` may be changed, which saves a live student the copy.
     """
-    needed = cpu.slots_needed(tuple(steps), tuple(questions), items, traces.summary)
-    if not in_place:
-        traces = traces.copy(needed)
-    elif needed > traces.slots.shape[1]:
-        traces = traces.copy(needed + needed // 4)
+    traces = traces.copy(cpu.slots_needed(tuple(steps), tuple(questions), items, traces.summary))
     features, difficulty = cpu.follow(
         tuple(steps), tuple(questions), usual, items, tuple(traces), True
     )
     return Found(features, difficulty, traces)
+
+
+def take_in(
+    steps: Steps, questions: Questions, usual: ndarray, items: int, traces: Traces
+) -> Traces:
+    """`follow`'s traces for one live student. It changes `traces` in place while they have room."""
+    needed = int(traces.summary[0, cpu.MET]) + len(questions.tag) + len(questions.item_key)
+    if needed > traces.slots.shape[1]:
+        traces = traces.copy(needed + needed // 4)
+    cpu.follow(tuple(steps), tuple(questions), usual, items, tuple(traces), True)
+    return traces
 
 
 def peek(steps: Steps, questions: Questions, usual: ndarray, items: int, traces: Traces) -> Found:

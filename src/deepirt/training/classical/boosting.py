@@ -58,7 +58,7 @@ def fit(
         "learning_rate": rate,
         "min_data_in_leaf": leaf_answers,
         "feature_fraction": feature_share,
-        "seed": task.settings.seed % 2**31,
+        "feature_fraction_seed": task.settings.seed % 2**31,
         "num_threads": torch.get_num_threads(),
         # Left to itself, LightGBM chooses by timing, and a seed would not fix the trees.
         "deterministic": True,
@@ -115,7 +115,7 @@ def _dataset(model: GBM, data: Sequences, part: Part) -> Any:
         counted = chunk.counted()
         rows = slice(start, start + chunk.size)
         features[rows] = seen.features.numpy()[counted]
-        first_logit[rows] = model.first_logit(seen).numpy()[counted]
+        first_logit[rows] = -seen.difficulty.numpy()[counted]
         start = rows.stop
     correct = part.take(data.correct)
     return import_lightgbm().Dataset(

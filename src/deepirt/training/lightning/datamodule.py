@@ -57,7 +57,8 @@ class AnswersModule(pl.LightningDataModule):
         self.in_runs = in_runs
         self.training_data = task.data.with_columns(task.prepared)
         self.students_at_once = Ensemble([model]).students_at_once
-        self.windows = task.train.windows(settings.window) if settings.window else task.train
+        window = settings.window or model.window
+        self.windows = task.train.windows(window) if window else task.train
         if len(self.windows) < ranks:
             raise DeepIRTError(
                 f"{len(self.windows)} training windows cannot feed {ranks} devices. Use fewer."
