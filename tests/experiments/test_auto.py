@@ -12,7 +12,7 @@ from support import browser, quick
 
 @pytest.fixture
 def two_candidates(monkeypatch):
-    monkeypatch.setattr(auto, "CANDIDATES", {name: {"model": name} for name in ("pfa", "irt")})
+    monkeypatch.setattr(auto, "CANDIDATES", ["pfa", "irt"])
 
 
 def contents(folder):
@@ -103,13 +103,13 @@ def test_a_split_by_time_has_one_validation_period(answers):
 
 @pytest.mark.slow
 def test_a_second_run_replaces_the_first_and_nothing_else(answers, monkeypatch):
-    monkeypatch.setattr(auto, "CANDIDATES", {"irt": {"model": "irt"}})
+    monkeypatch.setattr(auto, "CANDIDATES", ["irt"])
     deepirt.auto(answers, "out")
     assert Path("out/model/students.parquet").exists()
     Path("out/model/notes.txt").write_text("mine")
     deepirt.report("out/model", answers).save("out/model")
 
-    monkeypatch.setattr(auto, "CANDIDATES", {"pfa": {"model": "pfa"}})
+    monkeypatch.setattr(auto, "CANDIDATES", ["pfa"])
     deepirt.auto(answers, "out")
     assert deepirt.load("out/model").name == "pfa"
     assert len(list(Path("out/model").glob("*.safetensors"))) == 1

@@ -54,8 +54,8 @@ def run(
         common |= {"data": "file", "data.path": log}
 
     candidates = {}
-    for name, own in auto.CANDIDATES.items():
-        composed = config.compose([*config.as_overrides(own | common), *overrides])
+    for name in auto.CANDIDATES:
+        composed = config.compose([*config.as_overrides({"model": name} | common), *overrides])
         candidates[name] = Settings.parse(composed)
     first = next(iter(candidates.values()))
     if first.data.split == "item":

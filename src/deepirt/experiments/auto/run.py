@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -20,15 +20,7 @@ from deepirt.run_files import RunFiles
 from deepirt.training import job
 from deepirt.training.settings import Settings
 
-# Each one's name on the leaderboard, and its overrides.
-CANDIDATES: dict[str, dict[str, Any]] = {
-    "practice_irt": {"model": "practice_irt"},
-    "practice_irt, freed": {"model": "practice_irt", "model.monotone": False},
-    "gbm": {"model": "gbm"},
-    "best_lr": {"model": "best_lr"},
-    "elo": {"model": "elo"},
-    "irt": {"model": "irt"},
-}
+CANDIDATES = ("practice_irt", "gbm", "best_lr", "elo", "irt")
 MONOTONE = ("practice_irt", "irt")  # a right answer never lowers their later predictions
 MODEL = "model"  # the run's directory, in the output's
 
