@@ -24,6 +24,14 @@ def live(tracer: deepirt.Tracer, skills: list[tuple[str, ...]], results: list[bo
         student.predict(skills=following)
 
 
+def live_in_time(tracer: deepirt.Tracer, items: list[str], results: list[int]) -> None:
+    student = tracer.student()
+    for step in range(len(items) - 1):
+        now = 1.7e9 + 40 * step
+        student.update(item=items[step], correct=results[step] == 1, time=now, duration=30.0)
+        student.predict(item=items[step + 1], time=now + 5)
+
+
 @torch.inference_mode()
 def main() -> None:
     log = catalog.load("assist2009_paper")
@@ -45,11 +53,16 @@ def main() -> None:
             "trainer.enable_progress_bar": False,
         }
         tracer = deepirt.fit(None, "deep_irt", short | {"model.d": 100})
+        practice = deepirt.fit(None, "practice_irt", short | {"data": "assist2009"})
         others = {
             name: deepirt.fit(None, name, short) for name in ("monotone_irt", "dkt", "pfa", "ibkt")
         }
     slow, fast = 1e6 * rerun(1), 1e6 * seconds(partial(live, tracer, skills, results)) / 3000
     row("update and predict, µs", slow, fast, slow / fast)
+    answers = catalog.load("assist2009").frame()[:3001]
+    follow = partial(live_in_time, practice, answers["item"].tolist(), answers["correct"].tolist())
+    fast = 1e6 * seconds(follow) / 3000
+    row("the same with practice_irt, on items and times, µs", slow, fast, slow / fast)
     slow = min(rerun(size) * len(windows) / size for size in (32, 256))
     for label, source in ("from a DataFrame", frame), ("from a log in memory", log):
         fast = seconds(partial(tracer.predict, source))

@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /optimizer: adamw_quick
+
 model:
   _target_: deepirt.models.practice_irt.PracticeIRT
   name: practice_irt
@@ -12,10 +15,6 @@ model:
 data:
   window: null
   batch_answers: 2000
-optimizer:
-  lr: 0.012
-  betas: [0.8, 0.99]
-  weight_decay: 0.05
 average: 1
 patience: 2
 min_delta: 0.0003

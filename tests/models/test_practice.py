@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import deepirt
+from deepirt.cli import config
 from deepirt.data import forgetting
 from deepirt.data.examples import example_log, example_vocabulary
 from deepirt.data.parts import Part
@@ -15,7 +16,9 @@ from deepirt.data.simulate import simulate, true_difficulties
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
 from deepirt.fast import proof
+from deepirt.fast.asking import Asker
 from deepirt.fast.practice_stepper import PracticeStepper
+from deepirt.fast.steppers import PlainStepper, stepper_for
 from deepirt.models import history, rasch
 from deepirt.models.contract import inputs_of, sequences_for
 from deepirt.models.practice_irt import PracticeIRT
@@ -211,9 +214,6 @@ def test_a_state_grows_with_the_items_met_and_not_with_the_bank():
 
 
 def test_live_steps_follow_an_edit_of_the_model(caplog):
-    from deepirt.fast.asking import Asker
-    from deepirt.fast.steppers import PlainStepper, stepper_for
-
     class Edited(PracticeIRT):
         def forward(self, batch, state=None):
             prediction = super().forward(batch, state)
@@ -235,3 +235,9 @@ def test_trees_refit_for_their_best_rounds_and_say_when_they_saw_a_sample(forget
     fitted = quick(forgetful, **MODELS["gbm"], refit=True, model__fit__max_answers=4000)
     assert fitted.ensemble.models[0].booster.num_trees() == fitted.metrics["best_epoch"]
     assert "50 of 210 training students" in fitted.metrics["caveat"]
+
+
+def test_another_optimizer_takes_none_of_the_models_own_settings():
+    assert config.compose(["model=practice_irt"])["optimizer"]["betas"] == [0.8, 0.99]
+    chosen = config.compose(["model=practice_irt", "optimizer=sgd"])["optimizer"]
+    assert chosen == config.compose(["optimizer=sgd"])["optimizer"]

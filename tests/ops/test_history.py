@@ -88,6 +88,20 @@ def test_a_right_answer_lowers_no_evidence_and_changes_no_context(seed):
         assert rise.max() > 1
 
 
+def test_a_long_history_beside_short_ones_keeps_every_item_apart():
+    """Its items share buckets, and the slots of all the students together are a large array."""
+    items = 1000
+    keys = np.random.default_rng(0).integers(-(2**62), 2**62, items)
+    bags = np.ones(items, np.int64), np.zeros(items, bool), np.arange(items + 1)
+    question = np.concatenate([np.arange(items), np.arange(items), np.zeros(20, np.int64)])
+    steps, _, usual = example(0, lengths=[2 * items] + [1] * 20)
+    found = features_of(steps._replace(question=question), Questions(*bags, keys), usual)
+    last = found[:, layout.FEATURES.index("item_last")]
+    np.testing.assert_array_equal(last[items : 2 * items], 2 * steps.correct[:items] - 1)
+    assert not last[:items].any()
+    assert not last[2 * items :].any()
+
+
 def test_no_step_sees_its_own_stamp_or_duration():
     steps, questions, usual = example(0, lengths=[30])
     before = features_of(steps, questions, usual)

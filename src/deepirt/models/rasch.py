@@ -1,6 +1,6 @@
 """Each item's and skill's difficulty in the Rasch model, from sums over its answers.
 
-This is the normal approximation, PROX (Cohen 1979). If the students who answered an item have a
+This is the normal approximation known as PROX. If the students who answered an item have a
 mean ability m and a variance v, and a share r of their answers is right, then
 
     difficulty = m − sqrt(1 + v / 2.9) logit(r).

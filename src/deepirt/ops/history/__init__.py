@@ -3,12 +3,16 @@
 One pass serves training, batch prediction and live students. `layout` names its features.
 """
 
+import math
+import mmap
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from deepirt.ops.history import cpu
+
+_LARGE = 1 << 20  # bytes
 
 
 class Steps(NamedTuple):
@@ -44,8 +48,8 @@ class Traces(NamedTuple):
     def fresh(students: int, slots: int = 0) -> "Traces":
         return Traces(
             np.zeros((students, cpu.SUMMARY_CELLS)),
-            np.zeros((students, slots, 2), np.int64),
-            np.zeros((students, slots, cpu.TRACE_CELLS)),
+            _seldom_filled((students, slots, 2), np.int64),
+            _seldom_filled((students, slots, cpu.TRACE_CELLS), np.float64),
         )
 
     def copy(self, slots: int) -> "Traces":
@@ -61,6 +65,17 @@ class Traces(NamedTuple):
         """A view without the slots that no student uses."""
         used = int(self.summary[:, cpu.MET].max())
         return Traces(self.summary, self.directory[:, :used], self.slots[:, :used])
+
+
+def _seldom_filled(shape: tuple[int, ...], dtype: type) -> ndarray:
+    """Zeros that cost only where they are written, since most students fill few of their slots.
+
+    For a large array NumPy asks for huge pages, and the system then clears all of it.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _LARGE:
+        return np.zeros(shape, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
 
 
 class Found(NamedTuple):
