@@ -170,8 +170,10 @@ def test_a_large_log_trains_on_the_features_that_a_small_one_keeps(monkeypatch):
     model = PracticeIRT(Vocabulary.learn(log, whole, "both"))
     data = sequences_for(model, log)
     kept = model.prepare(data, whole)
+    assert model.training_window == history.WINDOW
     monkeypatch.setattr(history, "KEPT", 100)
     lean = model.prepare(data, whole)
+    assert model.training_window is None  # or else its features would miss the earlier answers
     assert sum(column.nbytes for column in lean.values()) == len(log)
     logits = [model(data.with_columns(x).batch(whole[5:])).logit for x in (kept, lean, {})]
     assert torch.equal(logits[0], logits[1])

@@ -50,7 +50,7 @@ class Model(nn.Module):
         state_grows: Whether the state's shape depends on the history.
         measures_difficulty: Whether `difficulty` is the item's whole difficulty even though a new
             student's ability varies by item, because it is fitted apart from the ability.
-        window: The training window where `data.window` is null; None is a whole history. `prepare`
+        training_window: What stands in for a null `data.window`; None is a whole history. `prepare`
             may set it, if the arrays that it returns hold what a step needs of its history.
     """
 
@@ -59,7 +59,7 @@ class Model(nn.Module):
     item_inputs: ClassVar[tuple[str, ...]] = ()
     state_grows: ClassVar[bool] = False
     measures_difficulty: ClassVar[bool] = False
-    window: int | None = None
+    training_window: int | None = None
     arguments: dict[str, Any]
 
     def __init_subclass__(cls) -> None:

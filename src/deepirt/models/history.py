@@ -57,7 +57,7 @@ class HistoryModel(Model):
         self.usual.copy_(torch.from_numpy(self.usual_by_fold[:1]))
         training = data.with_columns({"fold": fold})
         self._measure_features(training, train)
-        self.window = None if len(fold) > KEPT else WINDOW
+        self.training_window = None if len(fold) > KEPT else WINDOW
         if len(fold) > KEPT:
             return {"fold": fold}
 

@@ -57,7 +57,7 @@ class AnswersModule(pl.LightningDataModule):
         self.in_runs = in_runs
         self.training_data = task.data.with_columns(task.prepared)
         self.students_at_once = Ensemble([model]).students_at_once
-        window = settings.window or model.window
+        window = settings.window or model.training_window
         self.windows = task.train.windows(window) if window else task.train
         if len(self.windows) < ranks:
             raise DeepIRTError(
