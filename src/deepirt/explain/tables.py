@@ -79,6 +79,8 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
         elif name == "skills":  # tuples, of which few are distinct
             codes, distinct = pd.factorize(column)
             columns.append(pa.array(list(distinct), pa.list_(pa.string())).take(codes))
+        elif name == "flags":
+            columns.append(pa.array(["; ".join(own) for own in column], pa.string()))
         else:
             columns.append(pa.array(column.astype("str"), from_pandas=True))
     return pa.table(columns, [str(name) for name in frame.columns])
