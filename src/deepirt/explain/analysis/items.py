@@ -15,6 +15,7 @@ from deepirt.explain.analysis.skill_fit import skill_fit
 LEAST_STUDENTS = 20  # an item with fewer gets no flag
 EVERYONE = 0.99
 CLEARLY = 3.0  # standard errors, for a claim about one item that stands alone
+REVERSED = 2.5  # below zero, which a coin flip reaches once in 160 times
 
 
 class _Contrast(NamedTuple):
@@ -72,8 +73,8 @@ def _flags(
     is_poor = discoveries((typical - slope) / contrast.error)
     is_tied_to_own = fit.own_z > CLEARLY
     is_poor &= ~is_tied_to_own  # it measures one skill, if not the rest
-    is_reversed = is_poor & ((z < -CLEARLY) | ((z < -ONE_SIDED) & (slope < -typical / 2)))
-    is_flat = is_poor & (abs(z) <= CLEARLY) & (slope + ONE_SIDED * contrast.error < typical / 2)
+    is_reversed = is_poor & ((z < -REVERSED) | ((z < -ONE_SIDED) & (slope < -typical / 2)))
+    is_flat = is_poor & (z <= CLEARLY) & (slope + ONE_SIDED * contrast.error < typical / 2)
     is_flat &= fit.better < 0
 
     for item in np.flatnonzero(is_reversed | is_flat):
