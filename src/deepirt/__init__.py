@@ -7,7 +7,18 @@ from deepirt.cli.process import library_settings
 from deepirt.errors import DeepIRTError
 
 if TYPE_CHECKING:
-    from deepirt.api import auto, check_model, compare, dataset, ensemble, fit, load, read, report
+    from deepirt.api import (
+        analyze,
+        auto,
+        check_model,
+        compare,
+        dataset,
+        ensemble,
+        fit,
+        load,
+        read,
+        report,
+    )
     from deepirt.data.batches import Batch
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model, Prediction
@@ -23,6 +34,7 @@ __all__ = [
     "Prediction",
     "TagEmbedding",
     "Tracer",
+    "analyze",
     "auto",
     "check_model",
     "compare",

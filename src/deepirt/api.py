@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from deepirt.data.readers import Answers
     from deepirt.experiments.auto.run import Auto
     from deepirt.experiments.compare.report import Comparison
+    from deepirt.explain.analysis.result import Analysis
     from deepirt.explain.report import Report
     from deepirt.inference.tracer import Tracer
     from deepirt.models.contract import Model
@@ -47,6 +48,22 @@ def dataset(name: str = "simulated", **settings: Any) -> pd.DataFrame:
     overrides = {"data": name} | {f"data.{key}": value for key, value in settings.items()}
     data = config.compose(config.as_overrides(overrides))["data"]
     return source.load(DataSettings.parse(data)).frame()
+
+
+def analyze(log: Answers, **options: Any) -> Analysis:
+    """Figures and flags for items, students and skills, from the answers alone.
+
+    Returns `.items`, `.students` and `.skills`, and `.save(folder)` for the teacher's page.
+
+    Args:
+        log: A file or a DataFrame of answers.
+        options: As for `read`. With `columns={"group": "class"}`, items are checked for bias.
+    """
+    from deepirt.data.readers import read_log
+    from deepirt.explain.analysis.result import Analysis
+
+    beside = [Path(x).expanduser() for x in options.values() if isinstance(x, str | PathLike)]
+    return Analysis(read_log(log, **options), beside)
 
 
 @library_settings()
@@ -147,7 +164,7 @@ def report(
     Args:
         tracer: A trained model, or its directory.
         log: The answers to explain; by default, the run's own.
-        students: Those whom the page's picker offers; by default, a sample.
+        students: Those whom the page shows; by default, all that fit.
         skills: Those whose items' difficulties are compared; by default, all.
         options: As for `read`.
     """

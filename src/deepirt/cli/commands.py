@@ -124,6 +124,22 @@ def inspect(args: Namespace) -> None:
     print(summary.describe(log))
 
 
+def analyze(args: Namespace) -> None:
+    """Find the students who need help and the items that are broken, with no model.
+
+    Writes a page, with items.csv, students.csv and skills.csv.
+    """
+    from deepirt.data import catalog, summary
+
+    _refuse_settings_without_a_file(args)
+    source = catalog.load(args.file) if _in_catalog(args.file) else args.file
+    analysis = api.analyze(source, **_options(args))
+    print(summary.brief(analysis.log), file=sys.stderr)
+    page = analysis.save(args.output)
+    print(analysis.flagged())
+    print(f"Wrote {page}")
+
+
 def evaluate(args: Namespace) -> None:
     """Score a model on new answers.
 

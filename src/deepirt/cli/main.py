@@ -28,6 +28,9 @@ def _parser() -> argparse.ArgumentParser:
     command = _add_command(choices, commands.inspect)
     _add_file(command)
 
+    command = _add_command(choices, commands.analyze, output="DIR")
+    _add_file(command)
+
     command = _add_command(choices, commands.evaluate)
     _add_run(command)
     _add_file(command, optional=True)
@@ -48,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     command = _add_command(choices, commands.explain, output="DIR")
     _add_run(command)
     _add_file(command, optional=True)
-    command.add_argument("--students", nargs="+", metavar="ID", help="whom the picker offers")
+    command.add_argument("--students", nargs="+", metavar="ID", help="whom the page shows")
     command.add_argument(
         "--skills", nargs="+", metavar="SKILL", help="whose difficulties are compared"
     )

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
+from deepirt.data.inputs import seconds
 from deepirt.data.log import Log
 from deepirt.inference import scores
 from deepirt.inference.knowledge import Probes
 
 HISTORY_EDGES = [0, 1, 5, 10, 20, 50, 100, 200, 500, np.inf]  # in earlier answers
+LONG_GAP = 86_400  # seconds
 _COLUMNS = ["answers", "observed", "predicted", "accuracy", "auc"]
 
 
@@ -46,6 +48,34 @@ def by_history(log: Log, answers: ndarray, logit: ndarray) -> pd.DataFrame:
         if own.any():
             rows.append({"earlier answers": _span(low, high)} | _row(logit[own], correct[own]))
     return pd.DataFrame(rows)
+
+
+def by_kind(log: Log, answers: ndarray, logit: ndarray) -> pd.DataFrame:
+    """Calibration where a good average can hide a large error. The kinds overlap."""
+    student = np.arange(len(log.students)).repeat(np.diff(log.offsets))
+    is_opening = np.diff(student, prepend=-1) > 0
+    units = pd.factorize(pd.Series([q.item or q.skills for q in log.questions]))[0]
+    unit = units[log.question]
+    is_repeat = pd.Series(student * len(units) + unit).duplicated().to_numpy()
+    is_straight_after = is_repeat & (np.diff(unit, prepend=-1) == 0)
+    kinds = {
+        "a student's first answer": is_opening,
+        "first tries": ~is_repeat,
+        "immediate retries": is_straight_after,
+        "later retries": is_repeat & ~is_straight_after,
+    }
+    if "time" in log.extras:
+        gap = np.diff(seconds(log.extras["time"]), prepend=np.nan)
+        kinds["answers after a day or more away"] = ~is_opening & (gap >= LONG_GAP)
+
+    correct = log.correct[answers]
+    rows = []
+    for kind, marked in kinds.items():
+        own = marked[answers]
+        if own.any():
+            error = scores.calibration_error(logit[own], correct[own])
+            rows.append({"kind": kind} | _row(logit[own], correct[own]) | {"off_by": error})
+    return pd.DataFrame(rows).drop(columns=["accuracy", "auc"])
 
 
 def _span(low: float, high: float) -> str:

@@ -50,12 +50,12 @@ class Flagged(NamedTuple):
 
 
 def students_shown(analysis: Analysis) -> ndarray:
-    """Places in the log. If not all fit, the flagged are kept first, and then the weakest."""
+    """Places in the log, as many as fit: the flagged, and then the weakest."""
     students = analysis.students
     neediest = np.lexsort([students["ability_high"], ~students["flags"].astype(bool)])
     cells = analysis.knowledge["student"].value_counts()[students["student"]].to_numpy()
     fitting = np.count_nonzero(cells[neediest].cumsum() <= MOST_CELLS)
-    return np.sort(neediest[: np.clip(fitting, 1, MOST_STUDENTS)])
+    return neediest[: np.clip(fitting, 1, MOST_STUDENTS)]
 
 
 def values(analysis: Analysis, knowledge: pd.DataFrame, shown: ndarray) -> dict[str, Any]:
@@ -64,7 +64,8 @@ def values(analysis: Analysis, knowledge: pd.DataFrame, shown: ndarray) -> dict[
     skills = _skills(analysis, knowledge)
     students = _students(analysis.students.iloc[shown])
     items = _items(analysis, skills)
-    weak = students[students["below"]]
+    ranked = students.sort_values("ability", kind="stable")
+    weak = ranked[ranked["below"]]
     solid = skills[skills["students"] >= min(SOLID, skills["students"].max())]
     solid = solid[solid["id"] != NO_SKILL]
     counts = {
@@ -80,7 +81,7 @@ def values(analysis: Analysis, knowledge: pd.DataFrame, shown: ndarray) -> dict[
         "left_out": {name: sizes for name, sizes in counts.items() if sizes[0] < sizes[1]},
         "below_average": len(weak),
         "weakest_students": leading(weak, "ability", NAMED),
-        "flagged_students": _by_kind(students["student"], students["flags"]),
+        "flagged_students": _by_kind(ranked["student"], ranked["flags"]),
         "weakest_skills": leading(solid, "average", NAMED) if len(solid) > 1 else [],
         "solid": min(SOLID, skills["students"].max()),
         "stuck_skills": _by_kind(skills["skill"], skills["flags"]),
@@ -109,7 +110,7 @@ def _students(students: pd.DataFrame) -> pd.DataFrame:
 
 def _skills(analysis: Analysis, knowledge: pd.DataFrame) -> pd.DataFrame:
     """Weakest first, but those that few practised come last."""
-    skills = _most_important(analysis.skills).set_index("skill")
+    skills = most_important(analysis.skills).set_index("skill")
     by_skill = knowledge.assign(weak=percent(knowledge["p_correct"]) < WEAK).groupby("skill")
     table = skills[["answers", "students", "flags"]].assign(
         skill=[analysis.answers.label(skill) for skill in skills.index],
@@ -124,19 +125,22 @@ def _skills(analysis: Analysis, knowledge: pd.DataFrame) -> pd.DataFrame:
 
 
 def _items(analysis: Analysis, skills: pd.DataFrame) -> pd.DataFrame:
-    """The worst flags first, and then the hardest."""
-    items = _most_important(analysis.items).drop(columns="answers")
+    """The worst flags first, and then those least often right."""
+    items = most_important(analysis.items).drop(columns="answers")
     place = {skill: n for n, skill in enumerate(skills["id"])}
     table = items.round(2)
     table["share_right"] = percent(items["share_right"])
-    table["skills"] = [[place[k] for k in own or [NO_SKILL] if k in place] for own in items["skills"]]
+    table["skills"] = [
+        [place[k] for k in own or [NO_SKILL] if k in place] for own in items["skills"]
+    ]
     worst = [min(map(_severity, flags), default=len(_WORST_FIRST)) for flags in items["flags"]]
-    return table.iloc[np.lexsort([-items["difficulty"], worst])]
+    return table.iloc[np.lexsort([items["share_right"], worst])]
 
 
-def _most_important(table: pd.DataFrame) -> pd.DataFrame:
+def most_important(table: pd.DataFrame) -> pd.DataFrame:
     """As many as fit: the flagged, and then those with most answers."""
-    order = np.lexsort([-table["answers"], ~table["flags"].astype(bool)])
+    is_flagged = table["flags"].astype(bool) if "flags" in table else np.zeros(len(table), bool)
+    order = np.lexsort([-table["answers"], ~is_flagged])
     return table.iloc[np.sort(order[:MOST_ROWS])]
 
 

@@ -25,7 +25,7 @@ def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
     part = part.sample(STUDENTS)
     part = Part(part.start, part.start, np.minimum(part.stop, part.start + STEPS))
     data = ensemble.encode(log)
-    probes = Probes(ensemble, _commonest_skills(ensemble, log, part))
+    probes = _commonest_skills(Probes(ensemble), log, part)
     practises = probes.membership(log)  # [questions, skills]
 
     same_question = []
@@ -62,7 +62,6 @@ def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _commonest_skills(ensemble: Ensemble, log: Log, part: Part) -> list[str]:
-    every = Probes(ensemble)
+def _commonest_skills(every: Probes, log: Log, part: Part) -> Probes:
     practice = every.membership(log)[log.question[part.answers()]].sum(0)
-    return [every.skills[k] for k in np.argsort(-practice, kind="stable")[:SKILLS]]
+    return every.only(np.argsort(-practice, kind="stable")[:SKILLS])

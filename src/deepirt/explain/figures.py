@@ -2,11 +2,11 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from textwrap import shorten
 from typing import Any
 
 import matplotlib as mpl
@@ -72,11 +72,12 @@ def trajectory(student: Trajectory) -> Figure:
     """Figure 4 of the paper: a heat map for each panel, with a mark for each answer."""
     skills, steps = student.practised.shape
     panels = len(student.panels)
-    figure = Figure((11, 0.6 + panels * (0.8 + 0.3 * skills)))
+    labels = [textwrap.fill(name, 44) for name in student.skills]
+    row_height = 0.13 + 0.17 * min(6, max(1 + label.count("\n") for label in labels))
+    figure = Figure((11, 0.6 + panels * (0.8 + row_height * skills)))
     axes = figure.subplots(panels, sharex=True, squeeze=False)[:, 0]
     step_edges = student.first + np.arange(steps + 1) - 0.5
     skill_edges = np.arange(skills + 1) - 0.5
-    labels = [name if len(name) < 40 else name[:38] + "…" for name in student.skills]
     skill, step = student.practised.nonzero()
     fill = np.where(student.correct[step], "black", "white")
     outline = np.where(student.correct[step], "white", "black")
@@ -87,7 +88,8 @@ def trajectory(student: Trajectory) -> Figure:
         ax.set_yticks(range(skills), labels)
         ax.set(title=TITLES[name], ylim=(skills - 0.5, -0.5))
         figure.colorbar(cells, ax=ax, aspect=10, pad=0.01)
-    axes[-1].set_xlabel(f"Answers of {shorten(student.student, 60)} (filled: right, hollow: wrong)")
+    caption = f"Answers of {student.student} (filled: right, hollow: wrong)"
+    axes[-1].set_xlabel(textwrap.fill(caption, 90))
     return figure
 
 

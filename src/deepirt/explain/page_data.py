@@ -32,7 +32,7 @@ def rows(frame: pd.DataFrame) -> dict[str, list[Any]]:
 
 
 def packed(values: Any, kind: str) -> dict[str, str]:
-    """For `unpack` in widgets.js. `kind` is Int8, Uint8, Uint16 or Uint32, and bounds the values."""
+    """For `unpack` in widgets.js. `kind` is an integer type such as Uint8, and bounds them."""
     limits = np.iinfo(kind.lower())
     array = np.clip(values, limits.min, limits.max).astype(limits.dtype.newbyteorder("<"))
     return {"kind": kind, "gzip": _base64(gzip.compress(array.tobytes(), 4, mtime=0))}

@@ -12,16 +12,27 @@ from matplotlib.figure import Figure
 
 from deepirt import files, outputs
 from deepirt.data.log import Log
-from deepirt.data.parts import Part, evenly
+from deepirt.data.parts import Part
 from deepirt.errors import DeepIRTError, check_choice
-from deepirt.explain import accuracy, consistency, difficulty, figures, report_page, trajectory
+from deepirt.explain import (
+    accuracy,
+    class_page,
+    consistency,
+    difficulty,
+    estimates,
+    figures,
+    overlap,
+    report_page,
+    trajectory,
+)
+from deepirt.explain.analysis.result import Analysis
 from deepirt.explain.page import PAGE, write_page
 from deepirt.explain.tables import write_csv
 from deepirt.inference import scores
 from deepirt.inference.knowledge import Probes
 from deepirt.inference.tracer import Tracer
 
-PICKER = 200  # students on the page
+TRACED = 2000  # students with a trajectory: all, or those who most need attention
 SAMPLE = 3_000_000  # answers; a longer log is explained from a sample of its students
 FORMATS = ("png", "svg", "pdf")
 TABLES = (
@@ -34,6 +45,12 @@ TABLES = (
     "calibration",
     "accuracy_by_skill",
     "accuracy_by_history",
+    "calibration_by_kind",
+    "students",
+    "knowledge",
+    "item_analysis",
+    "skill_analysis",
+    "learning_curves",
 )
 FILES = [PAGE] + [f"{name}.csv" for name in TABLES]
 
@@ -44,7 +61,7 @@ class Report:
     Args:
         tracer: the model.
         log: the answers. If they are the run's own, accuracy is measured on the held-out ones.
-        students: whom the page's picker offers. None spreads it evenly over the log.
+        students: whom the page shows. None shows all that fit.
         skills: whose difficulties are compared. None compares all.
         tested: for a model trained on all of `log`, a version of it that held answers out. Its
             accuracy on those is then the one reported.
@@ -53,6 +70,7 @@ class Report:
         tables: DataFrames by name.
         figures: Matplotlib figures by name.
         scores: the metrics on the answers that were checked.
+        analysis: what the answers themselves say, as from `deepirt.analyze`.
     """
 
     def __init__(
@@ -66,11 +84,15 @@ class Report:
         self.tracer = tracer
         self.log = log
         ensemble = tracer.ensemble
+        self.analysis = Analysis(estimates.with_model_skills(ensemble, log))
+        knowledge = estimates.knowledge(ensemble, log, self.analysis)
 
         self.tested = tested or tracer
         held_out = self.tested.held_out(log)
         self.own = log.checksum == tracer.data.get("checksum")  # the log is the run's
         self.trained_on = held_out is None  # it may have learned from the answers checked
+        # Of another log's answers, how many it learned from; None if that cannot be told.
+        self.learned = 0 if self.own else overlap.answers_learned(tracer, log)
         checked = _thinned(held_out or Part.of(log))
         answers = checked.answers()
         logit = self.tested.logits(log, checked)
@@ -78,11 +100,18 @@ class Report:
         self.scores = scores.score(logit, self.correct)
         self.calibration_error = scores.calibration_error(logit, self.correct)
 
-        self.trajectories = trajectory.trajectories(ensemble, _picker(log, students))
-        frames = [student.frame() for student in self.trajectories]
+        self.was_chosen = students is not None
+        if students is None:
+            self.shown = class_page.students_shown(self.analysis)
+            traced = self.shown[:TRACED]
+        else:
+            self.shown = pd.Index(log.students).get_indexer(log.only(students).students)
+            traced = self.shown
+        self._weakest = estimates.weakest(knowledge)
+        self.trajectories = trajectory.trajectories(ensemble, log.select(traced), self._weakest)
         sources = self._difficulties(skills)
         self.tables = {
-            "trajectories": pd.concat(frames, ignore_index=True),
+            "trajectories": trajectory.frame(self.trajectories),
             "difficulty": sources,
             "correlations": difficulty.correlations(sources),
             "skills": tracer.skills(),
@@ -91,6 +120,12 @@ class Report:
             "calibration": accuracy.calibration(logit, self.correct),
             "accuracy_by_skill": accuracy.by_skill(Probes(ensemble), log, answers, logit),
             "accuracy_by_history": accuracy.by_history(log, answers, logit),
+            "calibration_by_kind": accuracy.by_kind(log, answers, logit),
+            "students": self.analysis.students,
+            "knowledge": knowledge,
+            "item_analysis": self.analysis.items,
+            "skill_analysis": self.analysis.skills,
+            "learning_curves": self.analysis.learning_curves,
         }
 
     def _difficulties(self, skills: Iterable[Any] | None) -> pd.DataFrame:
@@ -113,13 +148,14 @@ class Report:
         return wanted
 
     def trajectory(self, student: Any) -> Figure:
-        """The figure for one student's id, whether or not they are in the picker."""
-        (found,) = trajectory.trajectories(self.tracer.ensemble, self.log.only([student]))
+        """The figure for one student's id, whether or not they are on the page."""
+        own = self.log.only([student])
+        (found,) = trajectory.trajectories(self.tracer.ensemble, own, self._weakest)
         return figures.trajectory(found)
 
     @cached_property
     def featured(self) -> int:
-        """Which of the trajectories is shown first: one with much to show."""
+        """Which of the trajectories is drawn as a figure: one with much to show."""
         interest = [each.practised.sum() + min(len(each.skills), 5) for each in self.trajectories]
         return int(np.argmax(interest))
 
@@ -165,9 +201,3 @@ def input_files(data: dict[str, Any], log: Log) -> list[Path]:
 
 def _thinned(part: Part) -> Part:
     return part.sample(max(1, len(part) * SAMPLE // part.size))
-
-
-def _picker(log: Log, students: Iterable[Any] | None) -> Log:
-    if students is not None:
-        return log.only(students)
-    return log.select(log.by_id[evenly(len(log.students), PICKER)])

@@ -1,18 +1,22 @@
 """Figure 4 of the paper: a student's estimates, skill by skill, as their answers come in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from deepirt.data.log import Log
+from deepirt.data.log import Log, offsets_of, spans, texts
 from deepirt.data.parts import Part
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.knowledge import Probes
 
 STEPS = 60  # a student's latest answers
-SKILLS = 8  # the skills that they practised most in those
+SKILLS = 8  # their weakest skill, and those that they practised most in those answers
+FEW_QUESTIONS = 300
+Panels = dict[str, ndarray]  # each [steps, skills]
 TITLES = {
     "ability": "Ability",
     "mastery": "Chance of mastery",
@@ -29,64 +33,94 @@ class Trajectory:
     practised: ndarray  # [skills, steps], bool
     panels: dict[str, ndarray]  # [skills, steps] for each of TITLES that the model has
 
-    def frame(self) -> pd.DataFrame:
-        """A row for each skill and step. `correct` is blank where another skill was practised."""
-        skill, step = np.indices(self.practised.shape).reshape(2, -1)
-        correct = pd.array(self.correct[step], dtype="Int8")
-        correct[~self.practised.ravel()] = pd.NA
-        columns = {
-            "student": self.student,
-            "skill": np.array(self.skills, object)[skill],
-            "step": self.first + step,
-            "correct": correct,
-        }
-        for name, panel in self.panels.items():
-            columns[name] = panel.ravel()
-        return pd.DataFrame(columns)
+
+def frame(students: list[Trajectory]) -> pd.DataFrame:
+    """A row for each student, skill and step. `correct` is blank on the skills not practised."""
+    steps = np.array([len(each.correct) for each in students])
+    skills = np.array([len(each.skills) for each in students])
+    first = np.array([each.first for each in students])
+    correct = np.concatenate([np.tile(each.correct, len(each.skills)) for each in students])
+    practised = np.concatenate([each.practised.ravel() for each in students])
+    columns = {
+        "student": texts([each.student for each in students]).repeat(steps * skills),
+        "skill": texts([k for each in students for k in each.skills]).repeat(steps.repeat(skills)),
+        "step": spans(first.repeat(skills), (first + steps).repeat(skills)),
+        "correct": pd.arrays.IntegerArray(correct, ~practised),
+    }
+    for name in students[0].panels:
+        columns[name] = np.concatenate([each.panels[name].ravel() for each in students])
+    return pd.DataFrame(columns)
 
 
-def trajectories(ensemble: Ensemble, log: Log) -> list[Trajectory]:
-    """One for each student in the log, with the estimates just after each answer."""
+def trajectories(ensemble: Ensemble, log: Log, weakest: Mapping[str, str]) -> list[Trajectory]:
+    """One for each student in the log, with the estimates just after each answer.
+
+    Each shows the skill that `weakest` has under the student's id, however long ago they tried it.
+    """
     whole = Part.of(log)
     latest = Part(whole.start, np.maximum(whole.start, whole.stop - STEPS), whole.stop)
     data = ensemble.encode(log)
     every = Probes(ensemble)
     practises = every.membership(log)  # [questions, skills]
+    always = pd.Index(every.skills).get_indexer([weakest.get(name) for name in log.students])
 
     found = []
     for chunk in latest.chunks(1 << 16, min(50, ensemble.students_at_once)):
-        between_students = (chunk.stop - chunk.scored).cumsum()[:-1]
-        practice = practises[log.question[chunk.answers()]].toarray().astype(bool)
-        practice_of = np.split(practice, between_students)  # [steps, skills] each
-        skills_of = [_most_practised(own) for own in practice_of]
-
-        # Each student is asked only about their own skills, repeated to fill SKILLS places.
-        asked = np.unique(np.concatenate(skills_of))
-        places = np.array([asked.searchsorted(np.resize(own, SKILLS)) for own in skills_of])
-        probes = Probes(ensemble, [every.skills[k] for k in asked])
-        traced = probes.trace(data, chunk, places)  # [answers, SKILLS] each
-        panels_of = {
-            name: np.split(traced[name], between_students) for name in TITLES if name in traced
-        }
-
-        for n, student in enumerate(log.student_of(chunk.start)):
-            skills = skills_of[n]
+        students = log.student_of(chunk.start)
+        practice_of = [
+            practises[log.question[chunk[n : n + 1].answers()]] for n in range(len(chunk))
+        ]
+        skills_of = list(map(_most_practised, practice_of, always[students]))
+        panels_of = _panels(every, data, chunk, skills_of)
+        for n, student in enumerate(students):
             found.append(
                 Trajectory(
                     student=log.students[student],
                     first=int(chunk.scored[n] - chunk.start[n]) + 1,
                     correct=log.correct[chunk.scored[n] : chunk.stop[n]],
-                    skills=[every.vocabulary.label(every.skills[k]) for k in skills],
-                    practised=practice_of[n][:, skills].T,
-                    panels={name: own[n][:, : len(skills)].T for name, own in panels_of.items()},
+                    skills=[every.vocabulary.label(every.skills[k]) for k in skills_of[n]],
+                    practised=practice_of[n][:, skills_of[n]].toarray().T > 0,
+                    panels={name: panels_of[n][name].T for name in TITLES if name in panels_of[n]},
                 )
             )
     return found
 
 
-def _most_practised(practice: ndarray) -> ndarray:
-    """In the order the student met them; the first skill stands in if they met no known one."""
-    met = np.count_nonzero(practice.any(0))
-    top = np.argsort(-practice.sum(0), kind="stable")[: np.clip(met, 1, SKILLS)]
-    first_met = practice[:, top].argmax(0)
-    return top[first_met.argsort(kind="stable")]
+def _panels(every: Probes, data: Any, part: Part, skills_of: list[ndarray]) -> list[Panels]:
+    asked = np.unique(np.concatenate(skills_of))
+    probes = every.only(asked)
+    # A model with inputs can only be asked the same questions of every student in a batch.
+    if any(asker.takes_inputs for asker in every.ensemble.askers) and probes.size > FEW_QUESTIONS:
+        return [_alone(every.only(own), data, part[n : n + 1]) for n, own in enumerate(skills_of)]
+
+    # Each student's own skills are repeated to fill SKILLS places.
+    places = np.array([asked.searchsorted(np.resize(own, SKILLS)) for own in skills_of])
+    traced = probes.trace(data, part, places)  # [answers, SKILLS] each
+    bounds = offsets_of(part.sizes)
+    return [
+        {name: values[bounds[n] : bounds[n + 1], : len(own)] for name, values in traced.items()}
+        for n, own in enumerate(skills_of)
+    ]
+
+
+def _alone(probes: Probes, data: Any, student: Part) -> Panels:
+    """One student's moments as a batch: each goes on from the first to its own last answer."""
+    ensemble = probes.ensemble
+    stops = student.answers() + 1
+    starts = student.scored.repeat(len(stops))
+    states = ensemble.fresh()
+    if student.scored[0] > student.start[0]:
+        earlier = Part(student.start, student.start, student.scored)
+        states = ensemble.advance(data, earlier, states).states.at(np.zeros(len(stops), int))
+    return probes.ask(ensemble.advance(data, Part(starts, starts, stops), states).states)
+
+
+def _most_practised(practice: Any, always: int) -> ndarray:
+    """In the order the student met them. `practice` is sparse: [steps, skills]."""
+    met, first_met, counts = np.unique(practice.indices, return_index=True, return_counts=True)
+    is_older = always >= 0 and always not in met
+    top = np.lexsort([-counts, met != always])[: SKILLS - is_older]
+    skills = met[top[first_met[top].argsort()]]
+    if is_older:
+        return np.append(always, skills)
+    return skills if len(skills) else np.zeros(1, int)  # the first stands in if none is known

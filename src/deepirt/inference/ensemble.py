@@ -67,7 +67,7 @@ class States(NamedTuple):
     members: Sequence[State | None]  # None where they have no history
     last_stamp: ndarray | None = None  # [students], NaN without times; None without a history
 
-    def at(self, students: slice) -> "States":
+    def at(self, students: slice | ndarray) -> "States":
         if self.last_stamp is None:
             return self
         members = [state and tuple(x[students] for x in state) for state in self.members]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from deepirt.data.log import Question, texts
+from deepirt.data.vocabulary import NO_SKILL
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.item_analysis import ItemAnalysis
 from deepirt.inference.knowledge import Probes
@@ -54,7 +55,12 @@ def skills(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
     probes = Probes(ensemble)
     columns = probes.names() | {"answers": list(vocabulary.skills.values())}
     columns |= _own_view(ensemble, _first_row(probes.ask(ensemble.fresh())))
-    return pd.DataFrame(columns | _tag_values(ensemble, vocabulary.skill_tags, probes.skills))
+    table = pd.DataFrame(columns | _tag_values(ensemble, vocabulary.skill_tags, probes.skills))
+    if vocabulary.item_tags:  # then a skill's figure is the mean of its items' rows
+        by_item = items(ensemble, analysis).explode("skills").fillna({"skills": NO_SKILL})
+        means = by_item.groupby("skills")[["difficulty", "p_new"]].mean()
+        table.update(means.reindex(probes.skills).reset_index(drop=True))
+    return table
 
 
 def own_view_of_items(ensemble: Ensemble) -> pd.DataFrame:

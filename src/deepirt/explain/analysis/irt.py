@@ -14,7 +14,7 @@ from scipy.special import expit, logit, softmax
 from deepirt.explain.analysis.answers import Responses
 
 GRID = np.linspace(-4.5, 4.5, 37, dtype=np.float32)  # the abilities that are summed over
-SLOPE_PRECISION = 1 / 0.8**2  # of the prior, about a slope of 1 or the shared one
+SLOPE_PRECISION = 1 / 0.6**2  # of the prior, about a slope of 1 or the shared one
 INTERCEPT_PRECISION = 1 / 2.5**2  # about the log's own log-odds
 LEAST_SLOPE = 0.25  # a flatter item's difficulty is taken at this slope, or it would be infinite
 MOST_ROUNDS = 40

@@ -68,7 +68,9 @@ def _links(answers: Answers, chance: ndarray) -> tuple[_Links, _Links]:
     skills = len(answers.skills)
     residual = first.correct - chance
     weight = chance * (1 - chance)
-    answer, skill, cell = answers.practice(first._replace(question=answers.usual_question[first.item]))
+    answer, skill, cell = answers.practice(
+        first._replace(question=answers.usual_question[first.item])
+    )
 
     # How much better each student did on each skill than their ability says, in logits.
     surplus = np.bincount(cell, residual[answer])

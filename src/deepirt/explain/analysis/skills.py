@@ -18,6 +18,7 @@ USEFUL_GAIN = 0.02  # in the share right, for each doubling of practice
 ALREADY_KNOWN = 0.85  # a skill that starts above this has little room to gain
 WIDEST_ERROR = 0.1  # a gain that is less certain is left blank
 SWEEPS = 12
+_NO_GAIN = "no gain from practice: twice the practice moves the share right by {:+z.1f} points"
 
 
 class SkillTables(NamedTuple):
@@ -53,7 +54,7 @@ def tables(answers: Answers, expected: ndarray) -> SkillTables:
     is_stuck = discoveries((USEFUL_GAIN - gain.value) / gain.error)
     is_stuck &= answers.is_skill & (at_first < ALREADY_KNOWN)
     flags = [
-        (f"no gain from practice: {100 * value:+z.1f} points each time it doubles",) if stuck else ()
+        (_NO_GAIN.format(100 * value),) if stuck else ()
         for value, stuck in zip(gain.value, is_stuck, strict=True)
     ]
     skills = {"skill": names}

@@ -20,6 +20,7 @@ RAPID = 0.2
 RAPID_SECONDS = 10.0
 USUAL_RAPID = 0.1  # the share of rapid answers that response time effort allows
 MUCH_RAPID = 0.3
+LUCKY = 0.6  # guesses are seldom right more often, even between two choices
 FLAT = 0.35  # of the usual effect of an item's difficulty on the result
 
 
@@ -98,7 +99,8 @@ def _guessing(answers: Answers, rasch: irt.Fit) -> dict[int, str]:
     # Real students differ by skill too, which widens z beyond what the model allows.
     spread = max(1.0, 1.4826 * np.nanmedian(abs(z - np.nanmedian(z))))
     is_flat = ratio(misfit, information) > 1 - FLAT
-    is_guessing = discoveries(z / spread) & is_flat & (rasch.ability.value < 0)
+    share = summed(first.correct) / summed(np.ones_like(ease))
+    is_guessing = discoveries(z / spread) & is_flat & (share <= LUCKY)
 
     easy = ratio(summed(first.correct * (ease > 0)), summed(ease > 0))
     hard = ratio(summed(first.correct * (ease <= 0)), summed(ease <= 0))

@@ -107,7 +107,7 @@ function averageOf(members, skill) {
 function classColumns(chosen) {
   const name = (row) => {
     if (row.members) return row.student;
-    return element("span", {}, link("student", row.student), element("small", {}, row.group ?? ""));
+    return element("span", {}, link("student", row.student), " ", element("small", {}, row.group ?? ""));
   };
   const skillColumn = (skill) => ({
     title: skill.skill,
@@ -141,7 +141,10 @@ function printClass() {
 function fittingSkills() {
   const width = byId("class-table").clientWidth;
   const longest = skills.reduce((most, skill) => Math.max(most, skill.skill.length), 0);
-  return Math.max(1, Math.floor(Math.max(0.64 * width, width - 208) / (longest > 5 ? 76 : 38)));
+  const isPhone = width < 620; // as in class.css, the names then take more of the width
+  const forWords = isPhone ? 76 : 90;
+  const columnWidth = longest > 5 ? forWords : 38;
+  return Math.max(1, Math.floor(((isPhone ? 0.64 : 0.8) * width) / columnWidth));
 }
 
 function showClass() {
@@ -174,10 +177,11 @@ function showClassFrom(skill) {
 // One student.
 
 function showStudent(student) {
-  byId("student-name").textContent = student.group ? `${student.student} (${student.group})` : student.student;
+  byId("student-name").textContent = student.student;
   const spell = decimals(2);
   const interval = `${spell(student.ability_low)} to ${spell(student.ability_high)}`;
   byId("student-facts").textContent =
+    (student.group ? `Group ${student.group}. ` : "") +
     `${counted(student.answers, "answer")}, ${student.share_right}% right. Ability ${spell(student.ability)} (${interval}).` +
     (student.weakest ? ` Weakest skill: ${student.weakest}.` : "");
   byId("student-notes").replaceChildren(shown(flagsColumn("", notesOn), student));
@@ -206,7 +210,7 @@ function showHistory(student) {
   const right = own(histories.right);
   drawChart(byId("student-history"), `Percent right, from first answers to last: ${right.join(", ")}`, {
     labels,
-    datasets: [series("This student", right, ORANGE), series("An average student", own(histories.usual), GREY, { borderDash: [5, 4] })],
+    datasets: [series("This student", right, ORANGE), series("An average student", own(histories.usual), GREY)],
     x: axis("Answers, in order"),
     y: axis("% right", { min: 0, max: 100 }),
     interaction: { mode: "index", intersect: false },

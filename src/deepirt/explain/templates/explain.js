@@ -1,110 +1,131 @@
-"use strict";
-// Ids and names reach the page only as text nodes.
-const data = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
+// The model's sections: trajectories, accuracy, the difficulties' pairs plot, and its own tables.
+const model = JSON.parse(byId("data").textContent);
 
-function draw(parent, tag, attributes, text) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  if (text !== undefined) node.textContent = text;
-  parent.append(node);
-  return node;
+// Figure 4 of the paper.
+
+const traces = await unpack(model.trajectories.arrays);
+const traced = new Map();
+let tracedCells = 0;
+for (const student of records(model.trajectories.students)) {
+  traced.set(student.id, { ...student, start: tracedCells });
+  tracedCells += student.steps * student.skills.length;
 }
 
-function colour(share) {
-  const depth = Math.min(1, Math.abs(2 * share - 1));
-  const end = share < 0.5 ? [214, 96, 77] : [67, 147, 195];
-  return `rgb(${end.map((value) => Math.round(247 + depth * (value - 247)))})`;
+function strip(student, panel, row) {
+  const skill = model.trajectories.skills[student.skills[row]];
+  const steps = element("div", { class: "steps", style: `--steps: ${student.steps}`, role: "group", "aria-label": skill });
+  for (let step = 0; step < student.steps; step++) {
+    const at = student.start + row * student.steps + step;
+    const value = traces[panel][at];
+    const spelled = panel === "ability" ? decimals(1)(value / 10) : inPercent(value);
+    const result = ["", " (wrong)", " (right)"][traces.marks[at]];
+    const attributes = {
+      style: tint(panel === "ability" ? 0.5 + value / 60 : value / 100),
+      tabindex: step === student.steps - 1 ? 0 : -1,
+      "data-says": `${skill}, after answer ${student.first + step}${result}: ${spelled}`,
+    };
+    steps.append(element("span", attributes, ["", "○", "●"][traces.marks[at]]));
+  }
+  return element("div", { class: "strip" }, element("span", {}, skill), steps);
 }
 
-function showStudent() {
-  const student = data.students[byId("student").value];
-  const steps = student.correct.length, left = 250, row = 24;
-  const cell = Math.min(28, 730 / steps), panel = row * student.skills.length + 62;
+studentListeners.push((chosen) => {
+  const student = traced.get(chosen.student);
+  byId("untraced").hidden = Boolean(student);
   byId("trajectory").replaceChildren();
-  const box = { viewBox: `0 0 990 ${panel * student.panels.length}`, "font-size": 13 };
-  const svg = draw(byId("trajectory"), "svg", { ...box, style: "min-width: 44rem" });
-  student.panels.forEach(([name, rows], n) => {
-    const top = n * panel + 30, isAbility = name === "ability";
-    const spell = (value) => (isAbility ? (value / 100).toFixed(2) : `${value}%`);
-    draw(svg, "text", { x: left, y: top - 10, "font-weight": "bold" }, data.titles[name]);
-    (isAbility ? ["−3", "−1.5", "0", "1.5", "3"] : ["0%", "25%", "50%", "75%", "100%"]).forEach((text, k) => {
-      draw(svg, "rect", { x: 760 + 44 * k, y: top - 24, width: 44, height: 18, fill: colour(k / 4) });
-      draw(svg, "text", { x: 782 + 44 * k, y: top - 11, "text-anchor": "middle", "font-size": 11 }, text);
-    });
-    rows.forEach((values, k) => {
-      const y = top + k * row, skill = student.skills[k];
-      const label = draw(svg, "text", { x: left - 8, y: y + 16, "text-anchor": "end" }, skill);
-      for (let kept = [...skill].slice(0, 60); label.getComputedTextLength() > left - 12; kept.pop()) {
-        label.textContent = `${kept.join("")}…`;
-      }
-      draw(label, "title", {}, skill);
-      values.forEach((value, t) => {
-        const fill = colour(isAbility ? 0.5 + value / 600 : value / 100);
-        const rect = draw(svg, "rect", { x: left + t * cell, y, width: cell + 0.5, height: row - 1, fill });
-        draw(rect, "title", {}, `${skill}, after answer ${student.first + t}: ${spell(value)}`);
-      });
-      for (const t of student.practised[k]) {
-        const place = { cx: left + (t + 0.5) * cell, cy: y + row / 2, r: 4, "pointer-events": "none" };
-        draw(svg, "circle", { ...place, stroke: "#111", fill: student.correct[t] ? "#111" : "#fff" });
-      }
-    });
-    for (let t = 0; t < steps; t += steps > 15 ? 5 : 1) {
-      const place = { x: left + (t + 0.5) * cell, y: top + rows.length * row + 14 };
-      draw(svg, "text", { ...place, "text-anchor": "middle", "font-size": 11 }, student.first + t);
-    }
-  });
-}
+  if (!student) return;
+  const span = `answers ${student.first} to ${student.first + student.steps - 1}`;
+  for (const [panel, title] of model.trajectories.panels) {
+    const strips = student.skills.map((_, row) => strip(student, panel, row));
+    byId("trajectory").append(element("h4", {}, `${title}, ${span}`), ...strips);
+  }
+});
 
-function pearson(pairs) {
-  const mean = (k) => pairs.reduce((sum, pair) => sum + pair[k], 0) / pairs.length;
-  const centre = [mean(0), mean(1)];
-  const moment = (a, b) => pairs.reduce((sum, p) => sum + (p[a] - centre[a]) * (p[b] - centre[b]), 0);
-  return pairs.length < 3 ? NaN : moment(0, 1) / Math.sqrt(moment(0, 0) * moment(1, 1));
+byId("trajectory").addEventListener("keydown", (event) => {
+  const next = { ArrowLeft: event.target.previousSibling, ArrowRight: event.target.nextSibling };
+  next[event.key]?.focus();
+});
+
+// Figure 3 of the paper.
+
+function pearson(points) {
+  const mean = (key) => points.reduce((sum, point) => sum + point[key], 0) / points.length;
+  const centre = { x: mean("x"), y: mean("y") };
+  const moment = (a, b) => points.reduce((sum, p) => sum + (p[a] - centre[a]) * (p[b] - centre[b]), 0);
+  return points.length < 3 ? NaN : moment("x", "y") / Math.sqrt(moment("x", "x") * moment("y", "y"));
 }
 
 function showPairs() {
-  const chosen = [...byId("skill").selectedOptions].map((option) => Number(option.value));
-  const all = !chosen.length || chosen.includes(-1);
-  const points = data.points.filter((_, n) => all || data.pointSkills[n].some((k) => chosen.includes(k)));
-  const size = 150, side = size * data.sources.length, middle = { "text-anchor": "middle" };
-  const ranges = data.sources.map((_, k) => {
-    const values = points.map((point) => point[k]).filter((value) => value !== null);
-    return values.length ? [Math.min(...values), Math.max(...values)] : [0, 0];
-  });
-  const scale = (k, value) => 12 + ((size - 24) * (value - ranges[k][0])) / (ranges[k][1] - ranges[k][0] || 1);
-  byId("counted").textContent = `${points.length} dots`;
+  const chosen = [...byId("pairs-skill").selectedOptions].map((option) => option.value);
+  const all = !chosen.length || chosen.includes("");
+  const kept = [...model.points.keys()].filter((n) => all || model.pointSkills[n].some((k) => chosen.includes(String(k))));
+  byId("counted").textContent = counted(kept.length, "dot");
+  for (const canvas of byId("pairs").querySelectorAll("canvas")) Chart.getChart(canvas).destroy();
   byId("pairs").replaceChildren();
-  const svg = draw(byId("pairs"), "svg", { viewBox: `0 0 ${side} ${side}` });
-  data.sources.forEach((name, i) => data.sources.forEach((other, j) => {
-    const x = j * size, y = i * size, centre = { x: x + size / 2, y: y + size / 2, ...middle };
-    const pairs = points.map((p) => [p[j], p[i]]).filter((pair) => !pair.includes(null));
-    const frame = { x: x + 3, y: y + 3, width: size - 6, height: size - 6, stroke: "#d9dee3" };
-    draw(svg, "rect", { ...frame, fill: i === j ? "#f3f5f7" : "#fff" });
-    if (i === j) {
-      draw(svg, "text", { ...centre, "font-weight": "bold" }, name);
-      const span = ranges[i].map((end) => end.toFixed(2)).join(" to ");
-      draw(svg, "text", { ...centre, dy: 20, "font-size": 11, fill: "#52606d" }, span);
-    } else if (i > j) {
-      const r = pearson(pairs);
-      draw(svg, "text", { ...centre, "font-size": 20 }, Number.isFinite(r) ? `r = ${r.toFixed(2)}` : "–");
-      draw(svg, "text", { ...centre, dy: 20, "font-size": 11, fill: "#52606d" }, `${other} and ${name}`);
-    } else {
-      const d = pairs.map(([a, b]) => `M${x + scale(j, a)} ${y + size - scale(i, b)}h0`).join("");
-      const width = pairs.length > 400 ? 1.6 : 4;
-      draw(svg, "path", { d, stroke: "#2166ac", "stroke-width": width, "stroke-linecap": "round", opacity: 0.6 });
-    }
-  }));
+  for (let y = 1; y < model.sources.length; y++) {
+    for (let x = 0; x < y; x++) showPair(x, y, kept);
+  }
 }
 
-data.students.forEach((student, n) => byId("student").add(new Option(student.id, n)));
-byId("student").value = data.first;
-byId("student").addEventListener("change", showStudent);
-showStudent();
-if (byId("pairs")) {
-  byId("skill").add(new Option("All skills", -1, true, true));
-  data.skills.forEach((skill, n) => byId("skill").add(new Option(skill, n)));
-  byId("choose").hidden = !data.skills.length;
-  byId("skill").addEventListener("change", showPairs);
-  showPairs();
+function showPair(x, y, kept) {
+  const points = kept
+    .map((n) => ({ x: model.points[n][x], y: model.points[n][y], name: model.pointNames[n] }))
+    .filter((point) => point.x !== null && point.y !== null);
+  const r = pearson(points);
+  const box = element("div", { class: "chart" });
+  const caption = element("figcaption", {}, Number.isFinite(r) ? `r = ${decimals(2)(r)}` : "–");
+  byId("pairs").append(element("figure", {}, caption, box));
+  const ticks = { maxTicksLimit: 4, maxRotation: 0 };
+  drawChart(box, `${model.sources[y]} against ${model.sources[x]}`, {
+    type: "scatter",
+    datasets: [series("", points, `${BLUE}99`, { pointRadius: points.length > 400 ? 1 : 2, borderWidth: 0 })],
+    x: axis(model.sources[x], { ticks }),
+    y: axis(model.sources[y], { ticks }),
+    plugins: { tooltip: { callbacks: { label: (point) => point.raw.name } } },
+  });
 }
+
+// Accuracy, and the model's own tables.
+
+function showCalibration() {
+  const bins = records(model.calibration);
+  const most = Math.max(...model.calibration.answers);
+  const dots = bins.map((bin) => ({ x: 100 * bin.predicted, y: 100 * bin.observed, answers: bin.answers }));
+  const label = ({ raw }) => `${raw.x.toFixed(0)}% predicted, ${raw.y.toFixed(0)}% right, of ${counted(raw.answers, "answer")}`;
+  const diagonal = series("", [{ x: 0, y: 0 }, { x: 100, y: 100 }], GREY, { showLine: true, borderWidth: 1, pointRadius: 0 });
+  drawChart(byId("calibration"), dots.map((raw) => label({ raw })).join("; "), {
+    type: "scatter",
+    datasets: [series("", dots, BLUE, { pointRadius: bins.map((bin) => 2 + 6 * Math.sqrt(bin.answers / most)) }), diagonal],
+    x: axis("Predicted chance, %", { min: 0, max: 100 }),
+    y: axis("% right", { min: 0, max: 100 }),
+    plugins: { legend: { display: false }, tooltip: { filter: (point) => point.datasetIndex === 0, callbacks: { label } } },
+  });
+}
+
+function showAccuracy() {
+  const { rows } = model.listings.accuracy_by_history;
+  drawChart(byId("by-history"), "Accuracy and AUC by the number of earlier answers", {
+    labels: rows["earlier answers"],
+    datasets: [series("Accuracy", rows.accuracy.map((value) => value / 100), BLUE), series("AUC", rows.AUC, ORANGE)],
+    x: axis("Earlier answers by the student"),
+    y: {},
+    interaction: { mode: "index", intersect: false },
+  });
+}
+
+function showListing(name, { rows, titles, styles }) {
+  const spellings = { percent: inPercent, count: grouped, number: decimals(2) };
+  const columns = titles.map((key, place) => {
+    const title = key[0].toUpperCase() + key.slice(1);
+    if (place === 0) return nameColumn(title, (row) => row[key]);
+    if (styles[place] === "words") return wordsColumn(title, (row) => row[key]);
+    return figureColumn(title, key, spellings[styles[place]]);
+  });
+  new Listing(`${name}-listing`, columns, records(rows));
+}
+
+if (byId("pairs")) offer("pairs-skill", model.skills, showPairs);
+whenNear("accuracy", showCalibration);
+whenNear("accuracy", showAccuracy);
+if (byId("pairs")) whenNear("difficulty", showPairs);
+for (const [name, listing] of Object.entries(model.listings)) showListing(name, listing);

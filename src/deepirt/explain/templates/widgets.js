@@ -202,3 +202,15 @@ function drawChart(box, description, { type = "line", labels, datasets, x, y, ..
   const plugins = { legend: { display: datasets.length > 1 }, ...options.plugins };
   new Chart(canvas, { type, data: { labels, datasets }, options: { ...options, plugins, scales: { x, y } } });
 }
+
+/** Draws once, as a section comes near the screen or is printed, so that the page opens sooner. */
+function whenNear(id, draw) {
+  const drawOnce = () => {
+    observer.disconnect();
+    removeEventListener("beforeprint", drawOnce);
+    draw();
+  };
+  const observer = new IntersectionObserver((seen) => seen.some((each) => each.isIntersecting) && drawOnce(), { rootMargin: "600px" });
+  observer.observe(byId(id));
+  addEventListener("beforeprint", drawOnce);
+}
