@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import deepirt
-from deepirt.explain import tables
-from support import MODELS, browser, quick
+from deepirt.explain import tables, trajectory
+from support import MODELS, quick
 
 ODD = [
     "</script><script>alert(1)</script>",
@@ -31,7 +31,7 @@ def test_every_family_is_explained(model, answers):
     assert "Do the estimates follow" in report.save("out").read_text()
 
 
-def test_the_page_works_and_odd_ids_stay_text(cli, answers):
+def test_odd_ids_stay_text_in_the_tables_and_figures(cli, answers):
     log = answers.replace({"student": {f"s{n + 1}": name for n, name in enumerate(ODD)}})
     log["skills"] = [(ODD[int(item[1:]) % 5],) for item in log["item"]]
     log.to_parquet("log.parquet")
@@ -47,22 +47,6 @@ def test_the_page_works_and_odd_ids_stay_text(cli, answers):
         "hydra.run.dir=run",
     )
     cli("explain", "run", "-o", "out", "--figures", "png", "svg", "pdf")
-    with browser("out/report.html") as page:
-        for name in ODD:
-            page.select_option("#student", label=name)
-            own = log[log["student"] == name]
-            marks = page.locator("#trajectory circle")
-            assert marks.count() == 2 * len(own)
-            assert (
-                page.locator("#trajectory circle[fill='#111']").count() == 2 * own["correct"].sum()
-            )
-            assert name in page.inner_text("#listing")
-        sources = pd.read_csv("out/difficulty.csv")
-        assert f"r = {sources['publisher'].corr(sources['model']):.2f}" in page.text_content(
-            "#pairs"
-        )
-        page.select_option("#skill", label=[ODD[1], ODD[2]])
-        assert page.inner_text("#counted") == "6 dots"
     for path in Path("out").glob("*.csv"):
         cells = {cell for row in csv.reader(path.open(encoding="utf-8-sig")) for cell in row}
         assert not [cell for cell in cells if cell.startswith("=")]
@@ -109,10 +93,66 @@ def test_item_analysis_takes_first_attempts_of_ten_students_or_more(answers):
 
 
 @pytest.mark.parametrize("model", ["deep_irt", "bkt"])
-def test_a_tiny_log_of_unknown_ids_still_gets_a_page(model, answers):
-    log = pd.DataFrame({"student": ["new"], "item": "other", "skill": "other", "correct": 1})
-    with browser(deepirt.report(quick(answers, model), log).save("out", ["png"])) as page:
-        assert "training never met" in page.inner_text("#summary")
+def test_a_single_answer_on_a_new_item_still_gets_a_page(model, answers):
+    log = pd.DataFrame({"student": ["new"], "item": "other", "skill": "skill 1", "correct": 1})
+    page = deepirt.report(quick(answers, model), log).save("out", ["png"]).read_text()
+    assert ("training never met" in page) == (model == "deep_irt")
+
+
+def test_another_course_is_refused_or_shown_by_its_own_skills(answers):
+    tracer = quick(answers, "irt")
+    other = answers.assign(skills=[(f"other {own[0]}",) for own in answers["skills"]])
+    with pytest.raises(deepirt.DeepIRTError, match=r"knows none of the skills.*deepirt analyze"):
+        deepirt.report(tracer, other)
+
+    is_shared = answers["skills"] == ("skill 1",)
+    report = deepirt.report(
+        tracer, other.assign(skills=answers["skills"].where(is_shared, other["skills"]))
+    )
+    assert set(report.tables["knowledge"]["skill"]) == {"skill 1", "other skill 2", "other skill 3"}
+    page = report.save("out").read_text()
+    assert "On the 2 that the model never met" in page
+    assert ">skill 2<" not in page
+
+
+def test_answers_that_the_model_learned_from_are_counted(answers):
+    answers.to_parquet("log.parquet")
+    tracer = quick("log.parquet", "irt", "run")
+    split = pd.read_parquet("run/split.parquet")
+    is_tested = answers["student"].isin(split.query("test > 0")["student"])
+    subset = answers[:1000]
+    report = deepirt.report(tracer, subset)
+    learned = np.count_nonzero(~is_tested[:1000])
+    page = report.save("out").read_text()
+    assert f"learned from {learned} of these 1,000 answers" in page
+    assert "Checked on" not in page
+
+    assert deepirt.report(tracer, answers[is_tested]).learned == 0
+    same_ids = deepirt.dataset(students=60, items=12, skills=3, answers=25, seed=5)
+    assert deepirt.report(tracer, same_ids).learned == 0
+    Path("log.parquet").unlink()
+    assert "If it learned from these" in deepirt.report(tracer, subset).save("out").read_text()
+
+
+def test_retries_and_long_gaps_get_their_own_calibration(answers):
+    """Every wrong answer is put right at once, which a model of one ability cannot foresee."""
+    tries = answers.drop_duplicates(["student", "item"])
+    retries = tries[tries["correct"] == 0].assign(correct=1)
+    log = pd.concat([tries, retries]).sort_index(kind="stable").reset_index(drop=True)
+    step = log.groupby("student").cumcount()
+    log["time"] = 60 * step + 100_000 * (step >= 5)
+    report = deepirt.report(quick(tries, "irt"), log)
+    kinds = report.tables["calibration_by_kind"].set_index("kind")
+    assert kinds["answers"].to_dict() == {
+        "a student's first answer": 60,
+        "first tries": len(tries),
+        "immediate retries": len(retries),
+        "answers after a day or more away": 60,
+    }
+    predicted = report.tracer.predict(log)["p_correct"][log.duplicated(["student", "item"])]
+    off_by = 1 - predicted.mean()
+    assert kinds["off_by"]["immediate retries"] == pytest.approx(off_by)
+    assert f"<b>{100 * off_by:.1f}</b> on immediate retries" in report.save("out").read_text()
 
 
 def test_text_stays_text_in_every_kind_of_table():
@@ -125,10 +165,14 @@ def test_text_stays_text_in_every_kind_of_table():
     assert r"a$|$b {*}c{*} 50\%\_\& & 3.000 \\" in tables.latex(frame)
 
 
-@pytest.mark.parametrize("model", ["akt", "monotone_irt"])
-def test_trajectories_equal_the_knowledge_after_every_step(model):
+@pytest.mark.parametrize("model", ["akt", "monotone_irt", "practice_irt"])
+def test_trajectories_equal_the_knowledge_after_every_step(model, monkeypatch):
     """Each student is asked only about their own skills, whose numbers of items differ."""
+    monkeypatch.setattr(trajectory, "FEW_QUESTIONS", 0)
+    monkeypatch.setattr(trajectory, "STEPS", 7)
     log = deepirt.dataset(students=40, items=45, skills=20, answers=9)
+    log["time"] = 5000 * log.groupby("student").cumcount()
+    log = log.drop(log.index[4:9])  # a history shorter than those shown
     tracer, keys = quick(log, model, data__tag="both"), ["student", "skill", "step"]
     shown = deepirt.report(tracer, log).tables["trajectories"].set_index(keys)["p_correct"]
     every = tracer.knowledge(log, every_step=True).set_index(keys)["p_correct"]

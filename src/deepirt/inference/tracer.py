@@ -126,7 +126,7 @@ class Tracer:
 
     def skills(self) -> pd.DataFrame:
         """As `items`, for skills; BKT adds init, learn, guess and slip."""
-        analysis = {} if self.ensemble.vocabulary.skills else self._analysis
+        analysis = self._analysis if self.ensemble.vocabulary.item_tags else {}
         return fitted.skills(self.ensemble, analysis)
 
     @cached_property

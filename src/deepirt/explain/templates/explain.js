@@ -75,12 +75,12 @@ function showPair(x, y, kept) {
   const box = element("div", { class: "chart" });
   const caption = element("figcaption", {}, Number.isFinite(r) ? `r = ${decimals(2)(r)}` : "–");
   byId("pairs").append(element("figure", {}, caption, box));
-  const ticks = { maxTicksLimit: 4, maxRotation: 0 };
+  const ticks = { maxTicksLimit: 6, maxRotation: 0 };
   drawChart(box, `${model.sources[y]} against ${model.sources[x]}`, {
     type: "scatter",
     datasets: [series("", points, `${BLUE}99`, { pointRadius: points.length > 400 ? 1 : 2, borderWidth: 0 })],
-    x: axis(model.sources[x], { ticks }),
-    y: axis(model.sources[y], { ticks }),
+    x: axis(model.sources[x], { ticks, bounds: "data" }),
+    y: axis(model.sources[y], { ticks, bounds: "data" }),
     plugins: { tooltip: { callbacks: { label: (point) => point.raw.name } } },
   });
 }
