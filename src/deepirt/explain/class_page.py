@@ -46,7 +46,7 @@ class Flagged(NamedTuple):
 
     kind: str
     named: list[tuple[str, str]]  # an id and the evidence
-    count: int
+    total: int
 
 
 def students_shown(analysis: Analysis) -> ndarray:

@@ -3,6 +3,7 @@
 import base64
 import gzip
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ def libraries() -> dict[str, str]:
     """Each script as a URL that holds it, so that the page is one file."""
     urls = {}
     for name, (package, path) in _LIBRARIES.items():
-        script = distribution(package).locate_file(path).read_text(encoding="utf-8")
-        urls[name] = f"data:text/javascript;charset=utf-8;base64,{_base64(script.encode())}"
+        script = Path(str(distribution(package).locate_file(path))).read_bytes()
+        urls[name] = f"data:text/javascript;charset=utf-8;base64,{_base64(script)}"
     return urls
 
 

@@ -46,7 +46,7 @@ class Probes:
     def _questions(self) -> "_Questions":
         place: dict[Question, int] = {}
         places = []
-        weights = []
+        weights: list[float] = []
         for shares in self._shares.values():
             places += [place.setdefault(question, len(place)) for question in shares]
             weights += shares.values()

@@ -58,5 +58,5 @@ def harder_for(first: Responses, ability: ndarray, group: ndarray) -> pd.DataFra
     log_odds = np.log((sums["against"] + 0.25) / (sums["favour"] + 0.25))
     error = ratio(log_odds, z)  # Miettinen's
     is_large = (log_odds >= LARGE) & (log_odds - ONE_SIDED * error > NEGLIGIBLE)
-    biased = sums[is_large & discoveries(z.to_numpy())]
+    biased = sums[is_large & discoveries(np.asarray(z))]
     return biased[["right", "others"]].div(biased["tries"], axis=0).reset_index()
