@@ -60,6 +60,20 @@ def test_clean_logs_get_few_flags(students, items):
     assert sum(len(flagged(analysis.students)) for analysis in found) <= 0.02 * 4 * students
 
 
+def test_an_item_is_out_of_place_only_in_a_course_of_blocks():
+    log = planted.clean(students=60, items=100, seed=0).log
+    number = log["item"].str[1:].astype(int)
+    log["skill"] = (number // 5).astype(str)
+    shuffled = log.iloc[
+        np.lexsort([np.random.default_rng(0).permutation(100)[number], log["student"]])
+    ]
+    in_blocks = log.iloc[np.lexsort([number, log["student"]])]
+    mistagged = in_blocks.assign(skill=in_blocks["skill"].mask(in_blocks["item"] == "q2", "15"))
+    for course, expected in (shuffled, []), (in_blocks, []), (mistagged, ["q2"]):
+        found = flagged(deepirt.analyze(course).items)
+        assert [item for item in found if "fits another skill better" in found[item]] == expected
+
+
 def test_unrelated_skills_and_lucky_guesses_are_no_fault():
     analysis = deepirt.analyze(deepirt.dataset("simulated"))
     assert len(flagged(analysis.items)) <= 0.02 * 50

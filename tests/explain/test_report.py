@@ -58,7 +58,7 @@ def test_odd_ids_stay_text_in_the_tables_and_figures(cli, answers):
 
 def test_wrong_way_moves_equal_a_replay_with_live_students(answers):
     tracer, log = quick(answers), answers[:100]
-    same, other = [], []
+    same, other, margins = [], [], []
     for _, own in log.groupby("student"):
         student = tracer.student()
         for row in own.itertuples():
@@ -66,11 +66,16 @@ def test_wrong_way_moves_equal_a_replay_with_live_students(answers):
                 student.predict(row.item),
                 student.knowledge().set_index("skill")["p_correct"],
             )
+            twin = tracer.student(state=student.to_bytes())
+            twin.update(row.item, correct=1 - row.correct)
             student.update(row.item, correct=row.correct)
+            margin = student.predict(row.item) - twin.predict(row.item)
+            margins.append(margin * (2 * row.correct - 1))
             same.append((student.predict(row.item) - before) * (2 * row.correct - 1))
             moved = student.knowledge().set_index("skill")["p_correct"] - skills
             other += list(moved.drop(list(row.skills)) * (2 * row.correct - 1))
     found = deepirt.report(tracer, log).tables["consistency"]
+    assert found["reversed"][0] == pytest.approx(np.mean(np.array(margins) < -1e-6), abs=0.011)
     assert found["moves"].tolist() == [100, 200]
     assert found["wrong_way"].tolist() == pytest.approx(
         [np.mean(np.array(x) < -1e-6) for x in (same, other)], abs=0.011

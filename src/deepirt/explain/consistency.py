@@ -1,5 +1,7 @@
 """Section 5.2 of the paper: do predictions move the way the answers point, and do they waver?"""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -20,22 +22,32 @@ def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
     """How an answer moves the chance for the same question, and for other skills.
 
     A move is positive if it goes the way that the answer points: up after a right answer, or down
-    after a wrong one.
+    after a wrong one. But a failed try can teach, so `reversed` is the stricter test: the share
+    of moves in which a right answer leaves a lower chance than a wrong one would have.
     """
     part = part.sample(STUDENTS)
     part = Part(part.start, part.start, np.minimum(part.stop, part.start + STEPS))
     data = ensemble.encode(log)
+    opposite = ensemble.encode(replace(log, correct=1 - log.correct))
     probes = _commonest_skills(Probes(ensemble), log, part)
     practises = probes.membership(log)  # [questions, skills]
 
     same_question = []
     other_skills = []
+    margins = []  # of the real answer over its opposite
     for chunk in part.chunks(1 << 30, ensemble.students_at_once):
-        before = probes.ask(ensemble.fresh())["p_correct"]  # [students, skills]
+        earlier = ensemble.fresh()
+        before = probes.ask(earlier)["p_correct"]  # [students, skills]
         for step, predicted, states in ensemble.walk(data, chunk):
             direction = 2.0 * log.correct[step.scored] - 1
-            again, _ = ensemble.advance(data, Part(step.scored, step.scored, step.stop), states)
-            same_question.append(direction * (sigmoid(again.logit) - sigmoid(predicted.logit)))
+            question = Part(step.scored, step.scored, step.stop)
+            again = sigmoid(ensemble.advance(data, question, states).outputs.logit)
+            same_question.append(direction * (again - sigmoid(predicted.logit)))
+
+            otherwise = ensemble.advance(opposite, step, earlier.at(slice(len(step)))).states
+            instead = sigmoid(ensemble.advance(data, question, otherwise).outputs.logit)
+            margins.append(direction * (again - instead))
+            earlier = states
 
             after = probes.ask(states)["p_correct"]
             moves = direction[:, None] * (after - before[: len(after)])
@@ -59,6 +71,7 @@ def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
                     "rms_change": np.sqrt(np.square(moves).mean()),
                 }
             )
+    rows[0]["reversed"] = (np.concatenate(margins) < -NOISE).mean()
     return pd.DataFrame(rows)
 
 

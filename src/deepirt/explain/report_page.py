@@ -120,7 +120,7 @@ def _summary(report: Report, skills: pd.DataFrame, vocabulary: Vocabulary) -> di
         "majority": max(share_right, 1 - share_right),
         "worst_kinds": worst_kinds.to_dict("records"),
         "agreement": with_model.get("IRT", np.nan),
-        "wrong_way": report.tables["consistency"]["wrong_way"].iloc[0],
+        "reversals": report.tables["consistency"]["reversed"].iloc[0],
         "notes": [note for note in notes if note],
     }
 

@@ -13,9 +13,9 @@ from deepirt.explain.analysis.answers import Answers
 REACH = 5  # an item's neighbours are a student's answers this far before and after it
 LEAST_STUDENTS = 20
 LEAST_ITEMS = 4  # of a skill that is taught in a block
-# In a block, at least this share of neighbours has the skill, and several times its share overall.
-BLOCK = 0.2
-ABOVE_CHANCE = 2.5
+# In a block, at least this share of neighbours has the skill, and twice its share overall.
+BLOCK = 0.1
+ABOVE_CHANCE = 2
 STRAY = 0.1  # of what the skill's items usually have
 
 
@@ -37,6 +37,8 @@ def asked_among(answers: Answers) -> ndarray:
     sizes = common_tags.sum(0)
     usual = own_share.sum(0) / sizes.clip(1)  # [skills]
     by_chance = students @ tags / students.sum()
+    if sizes @ usual < ABOVE_CHANCE * sizes @ by_chance:
+        return found  # in a shuffled course, a few items of one skill meet by luck
     is_block = (usual >= np.maximum(BLOCK, ABOVE_CHANCE * by_chance)) & (sizes >= LEAST_ITEMS)
     is_block &= answers.is_skill
 
