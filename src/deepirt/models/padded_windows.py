@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-CALL = 400  # padded steps that cost as much as one more call of a small model
+CALL = 250  # padded steps that cost as much as one more call of a small model
 MOST_STEPS = 8192  # in a call without gradients, so that memory stays bounded
 
 
