@@ -7,6 +7,7 @@ batch to 200 steps, so its epoch is its median step times the number of steps.
 """
 
 import argparse
+import contextlib
 import importlib
 import sys
 import time
@@ -77,7 +78,8 @@ def peer_model(name: str, sizes: dict[str, Any], concepts: int, items: int) -> t
 def peer_epoch(name: str, model: Any, task: Task) -> float:
     vocabulary = model.vocabulary
     items = len(vocabulary.item_tags) if vocabulary.tag == "both" else 0
-    network, forward = peer_model(name, model.arguments, vocabulary.size - items, items)
+    with contextlib.redirect_stdout(None):  # its constructors print
+        network, forward = peer_model(name, model.arguments, vocabulary.size - items, items)
     optimizer = torch.optim.Adam(network.parameters())
     # pyKT takes one concept a step, and an item beside it: the last and first tags of a bag.
     table = task.data.table

@@ -89,9 +89,9 @@ class ReKT(Model):
         *,
         d: int = 64,
         intervals: int = 200,
-        dropout: float = 0.4,
-        item_shrinkage: float = 30.0,
-        difficulty_shrinkage: float = 10.0,
+        dropout: float = 0.2,
+        item_shrinkage: float = 3000.0,
+        difficulty_shrinkage: float = 300.0,
     ) -> None:
         super().__init__(vocabulary)
         check_sizes(d=d, intervals=intervals)
