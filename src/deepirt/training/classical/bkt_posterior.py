@@ -154,9 +154,10 @@ def diagnose(posterior: Any, draws: int, divergences: int, is_last: bool) -> Dia
     }
     if converged:
         return Diagnosis(details, "")
+    more = max(4 * draws, 2000)
     caveat = (
         f"NOT CONVERGED: after {draws:,} draws a chain, R-hat reaches {highest_rhat[worst]:.3f} "
         f"(for {worst}), the least effective sample is {least_ess:.0f}, and {divergences} draws "
-        f"diverged. Do not rely on this fit; raise model.fit.draws, say to {4 * draws}."
+        f"diverged. Do not rely on this fit; raise model.fit.draws, say to {more}."
     )
     return Diagnosis(details, caveat)
