@@ -156,7 +156,8 @@ def test_the_study_finds_what_truly_varies(student_sd, skill_sd, answer, cli):
         skill_sd=skill_sd,
     )
     log.assign(duration=30).to_csv("log.csv")
-    assert answer in cli("study", "log.csv", "-o", "out", "trainer.enable_progress_bar=false")
+    settings = "model.fit.draws=500", "trainer.enable_progress_bar=false"
+    assert answer in cli("study", "log.csv", "-o", "out", *settings)
     fit, practice = pd.read_csv("out/fit.csv").set_index("model"), pd.read_csv("out/practice.csv")
     majority = fit.loc["majority class"]
     assert majority["training RMSE"] == pytest.approx((1 - majority["training accuracy"]) ** 0.5)

@@ -66,8 +66,9 @@ def test_a_search_sees_no_test_students_and_prints_the_command_that_does(cli):
 
 @pytest.mark.slow
 def test_values_that_are_wrong_only_together_are_refused_before_any_job(refused):
-    grid = "model=akt", "model.d=8,6", "model.heads=4,2"
-    assert "At model.d=6 model.heads=4: " in refused(*SWEEP, *grid)
+    grid = "model.bounds.guess=[0.6,0.7],[0,0.1]", "model.bounds.slip=[0,0.1],[0.45,0.5]"
+    message = refused(*SWEEP, "model=bkt", *grid)
+    assert "At model.bounds.guess=[0.6, 0.7] model.bounds.slip=[0.45, 0.5]: Guess" in message
     assert not Path("sweep").exists()
 
 
