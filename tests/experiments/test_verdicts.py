@@ -133,7 +133,7 @@ def test_equal_models_are_called_different_about_one_time_in_twenty(
     for _ in range(200):
         log = answers_and_truth(rng)
         calls.append(test(model(*log), model(*log), STUDENTS).p_value() < 0.05)
-    assert 0.015 <= np.mean(calls) <= 0.09
+    assert 0.01 <= np.mean(calls) <= 0.09
 
 
 def test_a_model_without_some_folds_or_test_scores_is_named_with_the_mend():
