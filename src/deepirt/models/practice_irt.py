@@ -51,6 +51,7 @@ class PracticeIRT(HistoryModel):
     measures_difficulty = True
     row: Tensor
     precision: Tensor
+    most_gain: Tensor
 
     def __init__(
         self,
@@ -96,6 +97,7 @@ class PracticeIRT(HistoryModel):
         self.to_terms = gaussian(hidden, sum(self.sizes), sd=0.1 * (3 * hidden) ** -0.5)
         self.terms_bias = nn.Parameter(torch.zeros(sum(self.sizes)))
         self.mixing = gaussian(E, mixes, sd=0.02)  # W
+        self.register_buffer("most_gain", torch.full((E + mixes, 1), MOST_GAIN), persistent=False)
 
         with torch.no_grad():
             self.keys.weight[self.row[~is_skill]] = 0  # an item starts as its skills
@@ -131,8 +133,8 @@ class PracticeIRT(HistoryModel):
         offset, gain, bias = terms.split_with_sizes(self.sizes, 1)
         mixed = torch.addmm(bias, evidence, mixing).tanh()  # [steps, mixes]
         signals = torch.cat([evidence, mixed], 1)  # [steps, E + mixes]
-        weighed = (gain.sigmoid() * signals).sum(1)  # [steps]
-        return offset.squeeze(1).add(weighed, alpha=MOST_GAIN)
+        # offset + Σ MOST_GAIN σ(gain) signal, as one product, which is quickest for a live student.
+        return torch.addmm(offset, gain.sigmoid() * signals, self.most_gain).squeeze(1)
 
     def forward(self, batch: Batch, state: State | None = None) -> Prediction:
         seen = self.follow(batch, state)
