@@ -42,7 +42,7 @@ def values(report: Report) -> dict[str, Any]:
         "title": f"What {report.tracer.name} makes of {Path(report.log.reports[0].source).name}",
         "report": report,
         "kinds": _kinds(tables["calibration_by_kind"]),
-        "moves": _with_headings(tables["consistency"]),
+        "moves": _moves(tables["consistency"]),
         "sample": consistency,
         "data": {
             "listings": {name: _listing(table, vocabulary) for name, table in listings.items()},
@@ -55,6 +55,12 @@ def values(report: Report) -> dict[str, Any]:
 
 def _with_headings(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
+
+
+def _moves(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each measure, which fits a phone."""
+    by_measure = _with_headings(table).astype(object).set_index("prediction for").T
+    return by_measure.reset_index(names="prediction for")
 
 
 def _kinds(table: pd.DataFrame) -> pd.DataFrame:

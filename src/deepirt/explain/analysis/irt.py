@@ -1,7 +1,8 @@
 """Item response theory: P(right) = sigmoid(slope × ability + intercept), ability ~ N(0, 1).
 
 Items are fitted by marginal likelihood (Bock and Aitkin, 1981), with weak priors that keep the
-figures of a small class finite. The one-parameter model gives every item the same slope.
+figures of a small class finite and fade in a large one.
+The one-parameter model gives every item the same slope.
 """
 
 from typing import NamedTuple
@@ -14,8 +15,9 @@ from scipy.special import expit, logit, softmax
 from deepirt.explain.analysis.answers import Responses
 
 GRID = np.linspace(-4.5, 4.5, 37, dtype=np.float32)  # the abilities that are summed over
-SLOPE_PRECISION = 1 / 0.6**2  # of the prior, about a slope of 1 or the shared one
+SLOPE_PRECISION = 1 / 0.5**2  # of the prior, about a slope of 1 or the shared one
 INTERCEPT_PRECISION = 1 / 2.5**2  # about the log's own log-odds
+FADING = 30  # students on an item, at which its two-parameter priors have half their weight
 LEAST_SLOPE = 0.25  # a flatter item's difficulty is taken at this slope, or it would be infinite
 MOST_ROUNDS = 40
 SETTLED = 2e-3  # the mean change of a parameter in one round
@@ -122,9 +124,11 @@ def _maximize(
     predicted = expected.tries * chance
     weight = predicted * (1 - chance)
 
+    prior = 1.0 if usual_slope is None else FADING / (FADING + expected.tries.sum(1))
+
     intercept_gradient = expected.right - predicted.sum(1)
-    intercept_gradient -= INTERCEPT_PRECISION * (curves.intercept - usual_intercept)
-    intercept_precision = weight.sum(1) + INTERCEPT_PRECISION
+    intercept_gradient -= prior * INTERCEPT_PRECISION * (curves.intercept - usual_intercept)
+    intercept_precision = weight.sum(1) + prior * INTERCEPT_PRECISION
     # How far the best intercept falls as the slope rises; the slope's step allows for that.
     coupling = weight @ ability / intercept_precision
     slope_gradient = expected.right_ability - predicted @ ability - coupling * intercept_gradient
@@ -133,8 +137,8 @@ def _maximize(
         usual_slope = 1.0
         slope_gradient = np.full_like(slope_gradient, slope_gradient.sum())
         slope_precision = np.full_like(slope_precision, slope_precision.sum())
-    slope_gradient -= SLOPE_PRECISION * (curves.slope - usual_slope)
-    slope_precision += SLOPE_PRECISION
+    slope_gradient -= prior * SLOPE_PRECISION * (curves.slope - usual_slope)
+    slope_precision += prior * SLOPE_PRECISION
 
     slope_step = (slope_gradient / slope_precision).clip(-0.5, 0.5)
     intercept_step = (intercept_gradient / intercept_precision - coupling * slope_step).clip(-1, 1)

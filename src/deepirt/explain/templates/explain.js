@@ -125,7 +125,7 @@ function showListing(name, { rows, titles, styles }) {
 }
 
 if (byId("pairs")) offer("pairs-skill", model.skills, showPairs);
-whenNear("accuracy", showCalibration);
-whenNear("accuracy", showAccuracy);
+setTimeout(showCalibration);
+setTimeout(showAccuracy);
 if (byId("pairs")) whenNear("difficulty", showPairs);
 for (const [name, listing] of Object.entries(model.listings)) showListing(name, listing);
