@@ -219,3 +219,12 @@ def test_a_list_of_one_device_is_one_device(devices, several):
 def test_a_setting_that_only_others_refer_to_is_allowed(cli):
     assert "test  AUC" in cli(*SMOKE, "+size=3", "model.N=${size}", "hydra.run.dir=run")
     assert deepirt.load("run").config["model"]["N"] == 3
+
+
+def test_a_terminal_gets_a_progress_bar(answers, monkeypatch, capsys):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    quick(answers, trainer__enable_progress_bar=True)
+    shown = capsys.readouterr()
+    assert "fit, epoch 2" in shown.err
+    assert "val_auc=" in shown.err
+    assert not shown.out

@@ -107,6 +107,11 @@ class ProgressBar(TQDMProgressBar):
     def init_train_tqdm(self) -> Tqdm:
         return Tqdm(disable=self.is_disabled, leave=False, bar_format=self.BAR_FORMAT)
 
+    def on_train_epoch_start(self, trainer: Any, *more: Any) -> None:
+        super().on_train_epoch_start(trainer, *more)
+        epoch = trainer.current_epoch + 1  # as history.csv counts them
+        self.train_progress_bar.set_description(f"{trainer.lightning_module.phase}, epoch {epoch}")
+
     def init_validation_tqdm(self) -> Tqdm:
         return Tqdm(disable=True)
 
