@@ -218,6 +218,8 @@ def test_a_directory_is_never_taken_from_another_run(cli, refused):
         (["optimizer.lr=fast"], "optimizer.lr is 'fast'"),
         (["+trainer.speed=2"], "speed"),
         (["+scheduler=cosine"], "without a plus"),
+        (["scheduler.gamma=2"], "Choose one first"),
+        (["data=file", "data.colums.student=x"], "Did you mean data.columns?"),
         (["+speed=2"], "Nothing reads the setting speed"),
         (["+data.share=0.1"], "Nothing reads the setting data.share"),
         (["+logger.colour=red"], "Nothing reads the setting logger.colour"),

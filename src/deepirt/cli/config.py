@@ -13,7 +13,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, OmegaConfBaseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from deepirt.cli.hydra_internals import own_loader
 from deepirt.errors import DeepIRTError
@@ -87,7 +87,7 @@ def short_errors() -> Iterator[None]:
             "unusual characters in both kinds of quotes: \"key='value'\"."
         ) from error
     except (HydraException, OmegaConfBaseException) as error:
-        if isinstance(error.__cause__, ConfigAttributeError):
+        if isinstance(error.__cause__, ConfigAttributeError | ConfigKeyError):
             raise DeepIRTError(_unknown_key(error.__cause__)) from error
         twice = re.match(r"Multiple values for ([\w/]+)", str(error))
         if twice:
@@ -96,13 +96,15 @@ def short_errors() -> Iterator[None]:
         raise DeepIRTError(" ".join(before_details.split("\n")[:4])) from error
 
 
-def _unknown_key(error: ConfigAttributeError) -> str:
+def _unknown_key(error: OmegaConfBaseException) -> str:
     key = str(error.full_key)
+    if key == "scheduler":
+        return "There is no scheduler to set. Choose one first, as in scheduler=cosine."
     siblings = list(map(str, error.parent_node or []))
     close = difflib.get_close_matches(str(error.key).lower(), [s.lower() for s in siblings], 1)
     if close:
         meant = next(name for name in siblings if name.lower() == close[0])
-        return f"There is no setting {key}. Did you mean {key.removesuffix(error.key)}{meant}?"
+        return f"There is no setting {key}. Did you mean {key.removesuffix(str(error.key))}{meant}?"
     known = ", ".join(name for name in siblings if not name.startswith("_"))
     hint = ""
     if key.startswith("data.") and "path" not in siblings:
