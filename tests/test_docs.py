@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import deepirt
 from support import ROOT, run
 
 
@@ -55,3 +56,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
             ]
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text()
+    assert set(re.findall(r"`deepirt\.([A-Za-z]\w+)", text)) == set(deepirt.__all__)
