@@ -228,3 +228,12 @@ def test_a_terminal_gets_a_progress_bar(answers, monkeypatch, capsys):
     assert "fit, epoch 2" in shown.err
     assert "val_auc=" in shown.err
     assert not shown.out
+
+
+def test_double_precision_trains_the_same_model_or_is_refused(answers):
+    double = {"+trainer.precision": "64-true"}
+    tracer = quick(answers, average=1, **double)
+    expected = quick(answers, average=1).metrics["test"]
+    assert tracer.metrics["test"] == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(deepirt.DeepIRTError, match="types are fixed"):
+        quick(answers, "practice_irt", **double)

@@ -45,7 +45,7 @@ class MovingAverage(WeightAveraging):
     def _average(self, averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
         share = (1 - self.decay) / (1 - self.decay ** (int(count) + 1))
         for average, weight in zip(averages, weights, strict=True):
-            average.lerp_(weight, share)
+            average.lerp_(weight.to(average.dtype), share)
 
 
 class KeepBest(pl.Callback):

@@ -47,6 +47,12 @@ def check(model: Model, settings: Settings) -> None:
             raise DeepIRTError(f"trainer.{name} cannot be set. {mend}")
     if settings.trainer.get("logger") is True:
         raise DeepIRTError("Choose the logger by name, as in logger=tensorboard.")
+    precision = str(settings.trainer.get("precision", 32))
+    if model.inputs and precision in ("64", "64-true", "16-true", "bf16-true"):
+        raise DeepIRTError(
+            f"{settings.model.name} takes inputs, whose types are fixed. Leave out "
+            "trainer.precision, or choose a mixed one."
+        )
     optimizer = settings.optimizer.build(model.parameters())
     if settings.schedule:
         scheduler = settings.schedule.scheduler.build(optimizer)
@@ -92,6 +98,8 @@ def fit(model: Model, task: Task) -> Outcome:
             trainer = _trainer(settings, **_arguments(task, path, root, every_callback))
             _run(trainer, module, data, checkpoint_path if checkpoint else None)
 
+    if "precision" in settings.trainer:
+        model.float()  # as it is saved, and as it predicts
     if keep_best.best:
         model.load_state_dict(keep_best.best["weights"])
     epochs = len(module.history)
