@@ -12,6 +12,7 @@ import deepirt
 from support import ROOT, run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "shown"), [("tutorial", "Ask next: q"), ("own-model", "test  AUC")]
 )

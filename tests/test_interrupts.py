@@ -27,6 +27,7 @@ def turned_into_an_error(number):
         raise AttributeError("half built")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lands", [in_a_finalizer, turned_into_an_error])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("where", [["hydra.run.dir=out"], ["-m", "hydra.sweep.dir=out"]])

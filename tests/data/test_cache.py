@@ -10,6 +10,7 @@ from deepirt.data.settings import DataSettings
 from support import quick
 
 
+@pytest.mark.slow
 @pytest.fixture
 def load(monkeypatch, answers):
     """Loads log.csv as a new process would, and says whether it was parsed."""
@@ -32,6 +33,7 @@ def load(monkeypatch, answers):
     return loaded
 
 
+@pytest.mark.slow
 def test_a_large_log_is_parsed_once_and_then_mapped(load, answers):
     assert load()[1]
     log, parsed = load()

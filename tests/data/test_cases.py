@@ -49,6 +49,7 @@ SAID = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED)
 def test_case(name):
     log = read_log(CASES / name)

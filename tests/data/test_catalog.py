@@ -32,6 +32,7 @@ def no_download(monkeypatch):
     monkeypatch.setattr(catalog, "HOST", "http://127.0.0.1:9")
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize("name", SIZES)
 def test_sizes(name):
@@ -43,6 +44,7 @@ def test_sizes(name):
     assert bool(log.caveat) == (name == "assist2009_paper")
 
 
+@pytest.mark.slow
 @needs_data
 def test_the_headline_result():
     settings = {"data": "statics2011", "model.N": 5, "model.d": 100, "refit": True}
@@ -51,6 +53,7 @@ def test_the_headline_result():
     assert test["auc"] >= 0.827
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize(
     ("data", "model", "least"),
@@ -66,6 +69,7 @@ def test_classical_models_reach_the_published_scores(data, model, least):
     assert deepirt.fit(None, model, {"data": data}).metrics["test"]["auc"] >= least
 
 
+@pytest.mark.slow
 @needs_data
 def test_a_catalog_model_reads_the_catalogs_own_file():
     tracer = quick(None, "pfa", data="assist2009_paper")
@@ -75,6 +79,7 @@ def test_a_catalog_model_reads_the_catalogs_own_file():
     assert "inflates" in tracer.metrics["caveat"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "answers"),
     [
@@ -125,6 +130,7 @@ def test_simulated_students_follow_the_papers_process():
     assert simulate(seed=1).checksum == simulate(seed=1).checksum != simulate(seed=2).checksum
 
 
+@pytest.mark.slow
 @needs_data
 def test_pfa_matches_gervets_figure_across_folds():
     settings = {"data": "gervet_assist09", "score_test": False}

@@ -215,6 +215,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "write"), [(n, w) for n, found in WRITERS.items() for w in found])
 @pytest.mark.parametrize("seed", range(4))
 def test_round_trip(name, write, seed):

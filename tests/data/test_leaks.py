@@ -122,6 +122,7 @@ PROVEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("retries", [0, 0.3])
 @pytest.mark.parametrize("name", PROVEN)
 def test_what_the_file_proves_is_merged_and_counted(name, retries):
@@ -171,6 +172,7 @@ SHOWN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("retries", [0, 0.3])
 @pytest.mark.parametrize("name", SHOWN)
 def test_what_only_the_data_show_is_refused_and_the_setting_settles_it(name, retries):
@@ -257,6 +259,7 @@ def by_minute(log):
     return log.assign(time=(START + pd.to_timedelta(seconds, "s")).dt.floor("min"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("parts", [["item"], ["item", "order"], ["item", "time"], ["time"], []])
 @pytest.mark.parametrize("clock", [unchanged, by_day, by_minute, in_bundles])

@@ -22,6 +22,7 @@ def folded(answers):
     return answers.assign(group_of_ten=np.where(number < 50, number % 10 + 1, -1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fold", [1, 9])
 def test_a_fold_column_decides_who_validates_and_who_is_tested(fold, folded):
     quick(folded, "irt", "run", data__columns__fold="group_of_ten", data__fold=fold)
@@ -38,6 +39,7 @@ def test_wrong_folds_are_refused(folded):
         quick(folded, "irt", data__columns__fold="group_of_ten")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_test", [False, True])
 def test_a_validation_file_validates(own_test, answers):
     for name, rows in {"train": answers[:1000], "val": answers[1000:1250]}.items():
@@ -79,6 +81,7 @@ def test_pykts_folder_is_scored_on_its_windows_without_first_answers():
         assert found["p_correct"].iloc[step - 1] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 @needs_data
 def test_assist2015_pykt_has_pykts_folds():
     log = catalog.load("assist2015_pykt")
@@ -87,6 +90,7 @@ def test_assist2015_pykt_has_pykts_folds():
     assert [set(log.extras["fold"][part.val.start]) for part in parts] == [{f} for f in "01234"]
 
 
+@pytest.mark.slow
 def test_a_smaller_share_of_students_is_within_a_larger_one(answers):
     for share in 0.25, 0.5, 1:
         quick(answers, "irt", f"run-{share}", data__train_fraction=share)

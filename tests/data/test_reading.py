@@ -90,6 +90,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VARIANTS)
 def test_ordinary_differences_change_nothing(name):
     pd.testing.assert_frame_equal(read(VARIANTS[name]), read(text()))
@@ -167,6 +168,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_broken_file_is_named_and_nothing_is_written(name):
     content, message = BROKEN[name]

@@ -169,6 +169,7 @@ def answers(log):
     return log.sort_values("student", kind="stable")[["student", "item", "correct"]].values.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", NAMED)
 def test_round_trip(name, seed):

@@ -20,6 +20,7 @@ def timed(answers):
     )
 
 
+@pytest.mark.slow
 def test_folds_share_out_the_training_students_and_never_move_the_test(answers):
     log = read_log(answers)
     folds = [split(log, fold=fold) for fold in range(5)]
@@ -73,6 +74,7 @@ def test_own_files_that_overlap_are_refused(timed, answers):
         own_files.load(answers, answers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["deep_irt", "best_lr", "ibkt"])
 def test_test_students_choose_nothing(model, answers):
     log = read_log(answers)
@@ -90,6 +92,7 @@ def test_a_model_to_deploy_has_no_test_students(answers):
     assert tracer.data["split"]["train"]["students"] == 48
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_coin_flips_saved_one_row_per_skill_score_chance(model):
     rng, size = np.random.default_rng(0), 9000

@@ -117,6 +117,7 @@ def test_a_second_run_replaces_the_first_and_nothing_else(answers, monkeypatch):
     assert Path("out/model/notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("taken", ["leaderboard.csv", "items.csv", "a run", "a link"])
 def test_what_it_did_not_write_is_refused_before_any_training(taken, answers, monkeypatch):
     Path("out").mkdir()
@@ -133,6 +134,7 @@ def test_what_it_did_not_write_is_refused_before_any_training(taken, answers, mo
     assert contents("out") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "message"),
     [

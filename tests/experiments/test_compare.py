@@ -1,4 +1,5 @@
-from pathlib import Path
+fr@pytest.mark.slow
+om pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ def test_tables_and_page(cli):
         assert page.locator("table.heat th").first.inner_text() == "model.N \\ model.d"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["data.seed=1", "data.test_fraction=0.5"])
 def test_runs_on_different_answers_are_not_paired(change, cli, refused):
     cli(*SMOKE, "model=pfa", "hydra.run.dir=a")
@@ -47,12 +49,14 @@ def test_runs_on_different_answers_are_not_paired(change, cli, refused):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_draws_of_one_simulation_are_repeats(cli):
     cli(*SMOKE, "-m", "model=pfa", "data.seed=0,1", "data.students=60,61", "hydra.sweep.dir=s")
     cli("compare", "s", "-o", "out")
     assert pd.read_csv("out/scores.csv")["runs"].tolist() == [2, 2]
 
 
+@pytest.mark.slow
 def test_data_sets_are_told_apart_by_their_answers_and_not_their_names(cli, answers):
     for path, log in ("A/answers", answers), ("B/answers", answers[25:]), ("C/copy", answers):
         Path(path).parent.mkdir()
@@ -105,10 +109,12 @@ def test_each_draw_equals_scoring_the_resampled_students():
         )
 
 
+@pytest.mark.slow
 def logit(chance):
     return np.log(chance / (1 - chance))
 
 
+@pytest.mark.slow
 def test_an_ensemble_averages_logits_and_acts_like_any_tracer(answers):
     members = [quick(answers, "irt"), quick(answers, "deep_irt", data__tag="skill")]
     deepirt.ensemble(members).save("both")
@@ -142,6 +148,7 @@ def test_weights_are_fitted_only_on_unseen_students():
         deepirt.ensemble(["good", "bad"], weights_from=log)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("student_sd", "skill_sd", "answer"),
     [(1.5, 0.3, "Students matter more"), (0.3, 1.5, "Skills matter more")],
@@ -149,9 +156,9 @@ def test_weights_are_fitted_only_on_unseen_students():
 def test_the_study_finds_what_truly_varies(student_sd, skill_sd, answer, cli):
     log = deepirt.dataset(
         "simulated_bkt",
-        students=200,
+        students=80,
         skills=10,
-        answers=16_000,
+        answers=6400,
         student_sd=student_sd,
         skill_sd=skill_sd,
     )

@@ -42,6 +42,7 @@ def test_folds_are_scored_on_test_only_if_asked(cli, refused):
     assert pd.read_csv("asked/jobs.csv")["test_auc"].notna().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["score_test=true", "refit=true", "refit_epochs=3"])
 def test_a_search_refuses_what_its_trials_would_override(setting, refused):
     assert setting in refused(*SWEEP, "model.fit.l2=1,2", setting)

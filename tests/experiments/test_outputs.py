@@ -27,6 +27,7 @@ def listing():
     return {path.name for path in Path("out").iterdir() if not path.name.startswith(".")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", [False, True])
 @pytest.mark.parametrize(
     ("command", "name"),

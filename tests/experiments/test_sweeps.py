@@ -20,12 +20,14 @@ def table(name, folder="sweep"):
     return pd.read_csv(f"{folder}/{name}.csv")
 
 
+@pytest.mark.slow
 def study(name="simulated deep_irt"):
     return optuna.load_study(
         study_name=name, storage=f"sqlite:///{Path('sweep/study.db').absolute()}"
     )
 
 
+@pytest.mark.slow
 def test_a_list_is_a_grid_of_five_folds_each_run_once():
     shown = run(*TRAIN, *SWEEP[1:], "model.N=5,10,20,50,100", "model.d=8")
     jobs, trials = table("jobs"), table("trials")
@@ -48,6 +50,7 @@ def test_a_list_is_a_grid_of_five_folds_each_run_once():
     assert f"Best: model.N={best['model.N']} " in shown
 
 
+@pytest.mark.slow
 def test_folds_and_seeds_are_repeats_and_each_model_has_its_own_study(cli):
     cli(*SWEEP, "model=dkt,dkvmn", "model.d=4,8", "data.fold=0,1", "seed=0,1")
     assert table("trials")["jobs"].tolist() == [4] * 4
@@ -60,6 +63,7 @@ def test_folds_and_seeds_are_repeats_and_each_model_has_its_own_study(cli):
     assert model["d_k"] == model["d_v"] == 8
 
 
+@pytest.mark.slow
 def test_plain_cross_validation_parses_its_file_once(cli, answers, monkeypatch):
     answers.to_csv("log.csv")
     read, calls = own_files.read_log, []
@@ -97,6 +101,7 @@ def test_the_papers_protocol(cli):
     assert set(final["epochs"]) == {round(chosen["best_epoch"].mean())}
 
 
+@pytest.mark.slow
 SEARCH = [
     "optimizer.lr=tag(log,interval(0.0001,0.1))",
     "model.N=range(1,9)",
@@ -105,6 +110,7 @@ SEARCH = [
 ]
 
 
+@pytest.mark.slow
 def test_a_killed_search_ends_as_one_left_alone(cli):
     command = [*TRAIN, *SWEEP[1:], *SEARCH]
     finished = lambda: list(Path("sweep").glob("*/*/*/metrics.json"))  # noqa: E731
@@ -124,6 +130,7 @@ def test_a_killed_search_ends_as_one_left_alone(cli):
     assert trials.query("state == 'pruned'")["jobs"].between(2, 4).all()
 
 
+@pytest.mark.slow
 def test_a_list_is_pruned_only_if_asked(cli):
     cli(*SWEEP, "optimizer.lr=0.02,0", "hydra.sweeper.prune=true")
     assert table("trials")[["state", "jobs"]].to_numpy().tolist() == [
@@ -152,6 +159,7 @@ def test_a_changed_config_or_data_set_is_refused(cli, refused, answers):
     assert "checksum" in refused(*sweep, "model.fit.l2=1,2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
@@ -169,6 +177,7 @@ def test_a_wrong_key_or_value_is_refused_before_any_job(setting, message, refuse
     assert not Path("sweep").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting", ["optimizer.lr=0.1,0.2", "patience=range(1,9)", "data.window=5,9"]
 )
@@ -210,6 +219,7 @@ def test_a_failed_job_is_recorded_and_retried(cli, refused, monkeypatch):
     assert study().best_value == pytest.approx(table("trials")["val_loss_mean"].min())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_launchers_share_the_cores(launcher, cli):
     from joblib import cpu_count
@@ -236,6 +246,7 @@ def test_a_login_node_needs_no_gpu(refused, monkeypatch):
 QUICK = [*SWEEP, "model=pfa", "model.fit.l2=1,2", "data.fold=0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["jobs.csv", "best.yaml", "study.db", "simulated-pfa/trial-0/fold0/error.txt"]
 )

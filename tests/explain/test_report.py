@@ -18,6 +18,7 @@ ODD = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [m for m in MODELS if not m.startswith(("ibkt_", "bkt_"))])
 def test_every_family_is_explained(model, answers):
     report = deepirt.report(quick(answers, model), answers)

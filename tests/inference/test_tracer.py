@@ -25,6 +25,7 @@ def replay(student, log):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_live_equals_batch_across_a_save_and_a_load(model, answers):
     tracer, log = quick(answers, model), answers[:40].assign(student="one")
@@ -60,6 +61,7 @@ def test_a_state_is_small_and_belongs_to_its_model(tracer, answers):
             tracer.student(state=damaged)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["deep_irt", "dkt", "ibkt"])
 def test_students_on_different_threads(model, answers):
     tracer, logs = quick(answers, model), [own for _, own in answers.groupby("student", sort=False)]
@@ -90,6 +92,7 @@ def test_predictions_keep_the_users_order_and_index(tracer, answers):
     assert pickle.loads(pickle.dumps(tracer)).score(answers) == tracer.score(answers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["deep_irt", "pfa", "ibkt"])
 def test_knowledge_is_the_next_prediction_for_each_skill(model, answers):
     tracer, log = quick(answers, model, data__tag="skill"), answers[10:70]
@@ -113,6 +116,7 @@ def test_knowledge_is_the_next_prediction_for_each_skill(model, answers):
         tracer.knowledge(log, students=["nobody"])
 
 
+@pytest.mark.slow
 def test_an_item_models_skill_is_the_mean_over_its_items(tracer, answers):
     student = tracer.student(history=answers[:25])
     expected = student.predict_many(["q1", "q4", "q7", "q10"]).mean()
@@ -151,6 +155,7 @@ def test_commands_read_new_files_as_the_runs_own(cli, refused, answers):
     assert "has changed since training" in refused("explain", "run", "-o", "out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", ["no manifest", "cut manifest", "no weights", "bad weights", "newer", "not a model"]
 )
@@ -182,6 +187,7 @@ def test_a_damaged_run_gets_a_clear_error(damage, tracer):
         deepirt.load("run")
 
 
+@pytest.mark.slow
 def test_nothing_heavy_is_imported_before_it_is_needed(tracer, answers):
     tracer.save("run")
     answers.to_csv("log.csv")

@@ -100,6 +100,7 @@ def rekt(model, steps):
         yield features @ out.weight + out.bias
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tag", ["skill", "both"])
 @pytest.mark.parametrize(
     ("cls", "plainly", "sizes"),

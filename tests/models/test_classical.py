@@ -34,6 +34,7 @@ def simulate_logistic(logit_of, student_sd=0.0, students=3000):
 BETA, UP, DOWN = np.array([[0.8, 0.0, -0.5], [0.3, 0.1, 0.2], [-0.1, 0.1, -0.2]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "logit_of", "truth", "overrides"),
     [
@@ -60,6 +61,7 @@ def test_count_models(model, logit_of, truth, overrides):
         np.testing.assert_allclose(skills[f"{name}_weight"], values, atol=0.02, rtol=0.12)
 
 
+@pytest.mark.slow
 def test_irt_recovers_difficulties_and_learns_a_new_student_online():
     tracer = quick(deepirt.dataset(skills=1, guess=0, spread=1), "irt")
     found = tracer.items().set_index("item")["difficulty"][[f"q{n}" for n in range(1, 51)]]
@@ -112,6 +114,7 @@ def fit_bkt(model, **data):
     return tracer, logits, parts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "student_sd"), [("bkt", 0), ("bkt_hbm", 0), ("ibkt", 1), ("ibkt_hbm", 1)]
 )
@@ -129,6 +132,7 @@ def test_bkt_family(model, student_sd):
         assert np.corrcoef(students["learn"], parts[:, 1])[0, 1] > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "gap"), [("ibkt_w", 0), ("ibkt_w2g", 2.5)])
 def test_weighted_models_recover_each_spread(model, gap):
     import arviz
@@ -168,6 +172,7 @@ def test_bounds_hold_and_are_reported():
         quick(log, "bkt", model__bounds__guess=[0.6, 0.7], model__bounds__slip=[0.45, 0.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["bkt", "ibkt"])
 def test_by_default_a_guess_or_a_slip_is_the_less_likely_outcome(model):
     """Students who do not know an easy skill are right 70% of the time."""

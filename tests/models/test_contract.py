@@ -22,6 +22,7 @@ from deepirt.training.settings import ModelSettings
 from support import MODELS, quick
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_keeps_the_contract(name):
     deepirt.check_model(name)
@@ -79,6 +80,7 @@ class HidesAWeight(DeepIRT):
         self.head.scale = 1 + torch.rand(()).item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "fault"),
     [
@@ -121,6 +123,7 @@ TABLE_3 = {  # tags, then the parameters of DKT, DKVMN and Deep-IRT
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", TABLE_3)
 def test_parameter_counts_are_the_papers(data):
     tags, *counts = TABLE_3[data]
@@ -157,6 +160,7 @@ def test_deep_irt_follows_the_papers_equations():
     np.testing.assert_allclose(found[["p_correct", "ability", "difficulty"]], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [DKT, DeepIRT])
 def test_penalties_are_those_of_dkt_plus(cls):
     model = random_model(
@@ -189,6 +193,7 @@ def test_dropout_drops_its_rate_and_keeps_the_mean():
     assert dropped.mean() == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "tag"), [("deep_irt", "item"), ("dkt", "both"), ("irt", "item")])
 def test_an_unseen_item_is_predicted_from_its_skills(model, tag):
     rng = np.random.default_rng(0)

@@ -44,6 +44,7 @@ def play(rows, base, difficulties, training):
     return predictions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_skills", [True, False])
 def test_it_equals_a_plain_elo(with_skills, answers):
     log = answers.copy()

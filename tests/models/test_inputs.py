@@ -152,6 +152,7 @@ def test_a_users_column_and_item_vectors_train_and_are_saved():
     )
 
 
+@pytest.mark.slow
 def test_live_equals_batch_with_times_across_a_saved_state():
     log = coin_flips()
     tracer = fit(log)

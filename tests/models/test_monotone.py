@@ -15,7 +15,7 @@ from support import quick
 
 def moves(model, seed):
     """Each item's change of ability after each answer, positive where it follows the answer."""
-    ensemble, log = Ensemble([model]), example_log(model.vocabulary, seed)
+    ensemble, log = Ensemble([model]), example_log(model.vocabulary, seed=seed)
     bags, found = ensemble.bags(log.questions), []
     before = ensemble.ask(bags, ensemble.fresh())
     for step, _, states in ensemble.walk(ensemble.encode(log), Part.of(log)):
@@ -41,10 +41,12 @@ def test_no_ability_moves_the_wrong_way(seed):
     assert found.max() > 1e-3
 
 
+@pytest.mark.slow
 def test_the_same_search_finds_deep_irt_moving_the_wrong_way():
     assert moves(random_model(DeepIRT, "item"), 0).min() < -0.01
 
 
+@pytest.mark.slow
 def test_difficulties_are_the_true_ones_whatever_the_seed():
     log, items = (
         deepirt.dataset(skills=1, guess=0, spread=1, answers=50),

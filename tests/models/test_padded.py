@@ -103,6 +103,7 @@ def test_a_plain_sakt_passes_with_ten_lines_changed():
     deepirt.check_model(PortedSakt)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("window", "stride"), [(2, None), (10, 3)])
 def test_the_contract_holds_past_the_window_and_with_inputs(window, stride):
     deepirt.check_model(Sums, window=window, stride=stride)

@@ -152,6 +152,7 @@ def test_worked_example():
     np.testing.assert_allclose(right, [0.48, 0.775 * 0.9 + 0.225 * 0.2], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forget", [0, 0.01])
 def test_stable_over_ten_thousand_steps(forget):
     correct = np.random.default_rng(0).random(10_000) < np.repeat([0.3, 0.9], [50, 9950])

@@ -34,6 +34,7 @@ def threads(request, monkeypatch):
     torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slots", "width", "lengths"), SIZES)
 @pytest.mark.parametrize("shared", [True, False])
 def test_memory_scan(slots, width, lengths, shared):
@@ -62,6 +63,7 @@ def test_worked_example(scan):
     assert reads.flatten().tolist() == [7.0, 0.25 * 3.75 + 0.75 * 5.75]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("_", "size", "lengths"), SIZES)
 def test_lstm(_, size, lengths):
     assert_same(lstm_scan, reference_lstm, *lstm_inputs(size, lengths))

@@ -30,6 +30,7 @@ def scale(thread, threads, values, factor, out):
         out[i] = values[i] * factor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_each_call_runs_the_code_for_its_own_types(threads):
     whole = np.arange(14)
@@ -45,6 +46,7 @@ def allocate(thread, threads, sizes):
     sizes[thread] = np.ones(sizes[thread]).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [[2**58], [2**58, 1], [1, 2**58]])
 def test_a_kernel_without_memory_is_an_error_on_any_thread(sizes):
     with pytest.raises(MemoryError):
@@ -57,6 +59,7 @@ def refuse(thread, threads, wrong):
         raise ValueError("refused by", thread)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("threads", "wrong"), [(1, 0), (3, 0), (3, 2)])
 def test_an_exception_on_any_thread_keeps_its_cause(threads, wrong):
     with pytest.raises(ValueError, match="refused by") as caught:

@@ -21,6 +21,7 @@ def unpacked(scratch_directory):
     shutil.unpack_archive(ARCHIVE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED["runs"])
 def test_a_run_and_its_student_predict_as_they_did(name):
     expected = EXPECTED["runs"][name]
@@ -44,12 +45,14 @@ def test_a_run_still_knows_its_held_out_answers():
     assert report.scores["answers"] == own.metrics["test"]["answers"]
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_not_trained_again(cli):
     before = Path("pfa/metrics.json").read_bytes()
     cli("train", *COMMANDS["pfa"])
     assert Path("pfa/metrics.json").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_as_an_unbroken_one(cli):
     cli("train", *COMMANDS["killed"])
     cli("train", *COMMANDS["killed"][:-1], "hydra.run.dir=unbroken")
@@ -58,6 +61,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(cli):
     assert resumed["test"] == pytest.approx(deepirt.load("unbroken").metrics["test"], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_sweep_is_repeated_compared_and_combined(cli):
     before = pd.read_csv("grid/jobs.csv")
     cli("train", *COMMANDS["grid"])

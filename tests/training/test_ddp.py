@@ -28,6 +28,7 @@ def loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("students", "model"), [(10, "monotone_irt"), (77, "deep_irt")])
 def test_two_processes_score_as_one_does(students, model):
     """With ten students, a single one validates, so one rank has nothing to score."""
@@ -80,6 +81,7 @@ def test_ranks_share_each_batch_evenly(size):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the worker through /proc")
 @pytest.mark.parametrize("items", [50, 20_000])
 def test_a_killed_worker_ends_the_run_and_leaves_the_checkpoint(items):

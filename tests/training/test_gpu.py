@@ -40,6 +40,7 @@ def padded(batch, more, device="cpu"):
     return frame.batch(block.to(device))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cls", "arguments"), CASES)
 @pytest.mark.parametrize("tag", ["item", "both"])
 @pytest.mark.parametrize("more", [0, 37])

@@ -12,6 +12,7 @@ def log():
     return deepirt.dataset(students=400, items=10, skills=2, answers=30, guess=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

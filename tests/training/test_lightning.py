@@ -163,6 +163,7 @@ def test_patience_counts_validations(answers):
     assert tracer.metrics["epochs"] == tracer.metrics["best_epoch"] + 4 * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", ["fused", "plain"])
 @both_paths
 def test_a_run_resumes_on_either_path_with_its_schedule(path, second, answers, monkeypatch):

@@ -161,6 +161,7 @@ def test_a_shared_model_holds_no_path_and_keeps_its_q_matrix(answers, tmp_path):
         deepirt.load("shared").score()
 
 
+@pytest.mark.slow
 def test_a_sweep_over_a_setting_that_nothing_reads_is_refused(refused):
     assert "Nothing reads" in refused("train", "-m", "experiment=smoke", "+data.share=0.1,1.0")
 

@@ -1,4 +1,5 @@
-import json
+im@pytest.mark.slow
+port json
 import signal
 import sys
 from pathlib import Path
@@ -13,11 +14,11 @@ import deepirt
 from deepirt import files
 from deepirt.ops.adam import optimizer
 from deepirt.training import adam
-from support import MODELS, SMOKE, TRAIN, quick, run, stop_when, weights
+from support import MODELS, SAMPLED, SMOKE, TRAIN, quick, run, stop_when, weights
 
 
 def test_every_model_trains_through_the_real_command_line():
-    short = [m for m in MODELS if m != "deep_irt"]
+    short = [m for m in MODELS if m not in ("deep_irt", *SAMPLED[1:])]  # those share a sampler
     assert "test  AUC" in run(*TRAIN, "experiment=smoke", "hydra.run.dir=run")
     run(*TRAIN, "-m", "experiment=smoke", f"model={','.join(short)}", "hydra.sweep.dir=sweep")
     jobs = pd.read_csv("sweep/jobs.csv")
@@ -50,6 +51,7 @@ def test_the_run_directory(cli, monkeypatch):
     assert (len(test), set(test["student"])) == (360, set(split["student"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["deep_irt", "dkt", "akt"])
 def test_the_same_seed_gives_the_same_result(model, answers):
     before = torch.get_rng_state()
@@ -76,6 +78,7 @@ def test_early_stopping_keeps_the_best_epoch_and_refit_trains_that_long(average,
     assert torch.equal(weights(tracer), weights(quick(answers, refit_epochs=best, **settings)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["deep_irt", "dkvmn"])
 @pytest.mark.parametrize("lazy", [False, True])
 def test_the_fused_step_equals_lightnings_own_loop(model, lazy, answers, monkeypatch):
@@ -113,6 +116,7 @@ def test_adam_equals_torchs_with_clipping():
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "phase", "how"),
     [("deep_irt", "fit", signal.SIGKILL), ("dkt", "refit", signal.SIGINT)],
@@ -201,6 +205,7 @@ def test_a_directory_is_never_taken_from_another_run(cli, refused):
     assert "already has a config.yaml" in refused(*SMOKE, "hydra.run.dir=mine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -36,6 +36,7 @@ def values(items):
     return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
 
 
+@pytest.mark.slow
 def test_each_epoch_is_logged_and_no_student_is(cli, answers):
     answers.assign(student="pupil-" + answers["student"]).to_csv("log.csv")
     cli("train", "data=file", "data.path=log.csv", "trainer.max_epochs=3", "hydra.run.dir=run")
@@ -52,6 +53,7 @@ def test_each_epoch_is_logged_and_no_student_is(cli, answers):
     assert not [path for path in shared if path.is_file() and b"pupil-" in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_sweep_logs_one_closed_run_a_job_and_compare_builds_its_report(cli, refused):
     sweep = "train", "-m", "experiment=smoke", "data.fold=0,1"
     assert "2 of 6 jobs failed" in refused(
