@@ -10,7 +10,6 @@ from deepirt.data.settings import DataSettings
 from support import quick
 
 
-@pytest.mark.slow
 @pytest.fixture
 def load(monkeypatch, answers):
     """Loads log.csv as a new process would, and says whether it was parsed."""

@@ -1,5 +1,4 @@
-fr@pytest.mark.slow
-om pathlib import Path
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from deepirt.experiments.compare import bootstrap
 from support import SMOKE, browser, quick
 
 
+@pytest.mark.slow
 def test_tables_and_page(cli):
     cli(*SMOKE, "-m", "model=deep_irt,dkt", "seed=0,1,2", "hydra.sweep.dir=seeds")
     cli(*SMOKE, "-m", "model.N=2,3", "model.d=4,8", "data.fold=0,1", "hydra.sweep.dir=search")
@@ -109,7 +109,6 @@ def test_each_draw_equals_scoring_the_resampled_students():
         )
 
 
-@pytest.mark.slow
 def logit(chance):
     return np.log(chance / (1 - chance))
 

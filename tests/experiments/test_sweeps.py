@@ -20,7 +20,6 @@ def table(name, folder="sweep"):
     return pd.read_csv(f"{folder}/{name}.csv")
 
 
-@pytest.mark.slow
 def study(name="simulated deep_irt"):
     return optuna.load_study(
         study_name=name, storage=f"sqlite:///{Path('sweep/study.db').absolute()}"
@@ -101,7 +100,6 @@ def test_the_papers_protocol(cli):
     assert set(final["epochs"]) == {round(chosen["best_epoch"].mean())}
 
 
-@pytest.mark.slow
 SEARCH = [
     "optimizer.lr=tag(log,interval(0.0001,0.1))",
     "model.N=range(1,9)",
@@ -110,6 +108,7 @@ SEARCH = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_a_killed_search_ends_as_one_left_alone(cli):
     command = [*TRAIN, *SWEEP[1:], *SEARCH]

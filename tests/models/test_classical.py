@@ -162,7 +162,7 @@ def test_a_fit_that_did_not_converge_says_so_everywhere(cli):
 
 
 def test_bounds_hold_and_are_reported():
-    log = deepirt.dataset("simulated_bkt", skills=3, answers=20_000)
+    log = deepirt.dataset("simulated_bkt", skills=3, answers=60_000)
     tracer = quick(log, "bkt", model__bounds__guess=[0.01, 0.05], model__forget=True)
     skills = tracer.skills()
     assert skills["guess"].between(0.01, 0.05).all()

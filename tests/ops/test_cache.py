@@ -141,7 +141,6 @@ def test_other_peoples_functions_keep_numbas_own_cache():
     assert "deepirt/kernels" not in theirs.stats.cache_path
 
 
-@pytest.mark.slow
 def imported_files(path):
     modules = []
     for node in ast.walk(ast.parse(path.read_bytes())):

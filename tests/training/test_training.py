@@ -1,5 +1,4 @@
-im@pytest.mark.slow
-port json
+import json
 import signal
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ from deepirt.training import adam
 from support import MODELS, SAMPLED, SMOKE, TRAIN, quick, run, stop_when, weights
 
 
+@pytest.mark.slow
 def test_every_model_trains_through_the_real_command_line():
     short = [m for m in MODELS if m not in ("deep_irt", *SAMPLED[1:])]  # those share a sampler
     assert "test  AUC" in run(*TRAIN, "experiment=smoke", "hydra.run.dir=run")

@@ -15,6 +15,7 @@ from deepirt.inference.scores import sigmoid
 STUDENTS = 300
 STEPS = 60
 SKILLS = 40
+MOST_ASKED = 5_000_000  # questions in all, which takes fewer students where skills have many items
 NOISE = 1e-6  # a smaller change of probability is float32's rounding, and no move
 
 
@@ -30,6 +31,7 @@ def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
     data = ensemble.encode(log)
     opposite = ensemble.encode(replace(log, correct=1 - log.correct))
     probes = _commonest_skills(Probes(ensemble), log, part)
+    part = part.sample(max(1, MOST_ASKED // (STEPS * probes.size)))
     practises = probes.membership(log)  # [questions, skills]
 
     same_question = []
