@@ -126,6 +126,7 @@ def test_an_ensemble_averages_logits_and_acts_like_any_tracer(answers):
     assert len(deepirt.report(tracer, answers).tables["difficulty"]) == 12
 
 
+@pytest.mark.slow
 def test_the_folds_of_a_trial_combine_and_compare(cli):
     cli(*SMOKE, "-m", "model=best_lr", "data.fold=0,1,2,3,4", "hydra.sweep.dir=folds")
     cli(*SMOKE, "model=irt", "hydra.run.dir=irt")

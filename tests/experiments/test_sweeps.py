@@ -82,6 +82,7 @@ def test_plain_cross_validation_parses_its_file_once(cli, answers, monkeypatch):
     assert f"{jobs['val_auc'].mean():.4f} ± {jobs['val_auc'].std():.4f}" in shown
 
 
+@pytest.mark.slow
 def test_the_papers_protocol(cli):
     small = (
         "data.students=60",
@@ -138,6 +139,7 @@ def test_a_list_is_pruned_only_if_asked(cli):
     ]
 
 
+@pytest.mark.slow
 def test_a_changed_config_or_data_set_is_refused(cli, refused, answers):
     answers.to_csv("log.csv")
     sweep = (
@@ -199,6 +201,7 @@ def test_a_setting_is_searched_only_for_the_models_that_read_it(cli):
     assert "test_auc" not in table("jobs")
 
 
+@pytest.mark.slow
 def test_a_failed_job_is_recorded_and_retried(cli, refused, monkeypatch):
     sweep = *SWEEP, "model.N=2,3", "data.fold=0,1"
     run_job = job.run
@@ -258,6 +261,7 @@ def test_a_new_sweep_takes_no_file_or_folder_of_the_users(name, refused):
     assert not Path("sweep/sweep.json").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_writes_through_no_link(cli, refused):
     Path("sweep").mkdir()
     Path("sweep/study.db").symlink_to("../elsewhere.db")

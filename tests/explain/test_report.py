@@ -32,6 +32,7 @@ def test_every_family_is_explained(model, answers):
     assert "Do the estimates follow" in report.save("out").read_text()
 
 
+@pytest.mark.slow
 def test_odd_ids_stay_text_in_the_tables_and_figures(cli, answers):
     log = answers.replace({"student": {f"s{n + 1}": name for n, name in enumerate(ODD)}})
     log["skills"] = [(ODD[int(item[1:]) % 5],) for item in log["item"]]
@@ -99,6 +100,7 @@ def test_item_analysis_takes_first_attempts_of_ten_students_or_more(answers):
 
 
 @pytest.mark.parametrize("model", ["deep_irt", "bkt"])
+@pytest.mark.slow
 def test_a_single_answer_on_a_new_item_still_gets_a_page(model, answers):
     log = pd.DataFrame({"student": ["new"], "item": "other", "skill": "skill 1", "correct": 1})
     page = deepirt.report(quick(answers, model), log).save("out", ["png"]).read_text()

@@ -152,6 +152,7 @@ def test_weighted_models_recover_each_spread(model, gap):
         assert ((students["upper"] > 0.5) == upper).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_fit_that_did_not_converge_says_so_everywhere(cli):
     short = "model.fit.draws=15", "model.fit.tune=15"
     assert "NOT CONVERGED" in cli(

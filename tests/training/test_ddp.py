@@ -56,6 +56,7 @@ def test_two_processes_score_as_one_does(students, model):
     assert len(list(Path("run/wandb").glob("offline-run-*"))) == 1
 
 
+@pytest.mark.slow
 def test_ranks_exchange_only_the_rows_they_use_and_train_as_one_process_does():
     for ranks in 1, 2:
         run(sys.executable, Path(__file__).with_name("long_tables.py"), ranks, timeout=600)
@@ -103,6 +104,7 @@ def test_a_killed_worker_ends_the_run_and_leaves_the_checkpoint(items):
     assert torch.load("run/fit.ckpt")["history"]
 
 
+@pytest.mark.slow
 def test_a_wrong_network_interface_is_named(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "nosuch0")
     command = [*TRAIN, *DDP, "experiment=smoke", "logger=csv"]

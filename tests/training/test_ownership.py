@@ -166,6 +166,7 @@ def test_a_sweep_over_a_setting_that_nothing_reads_is_refused(refused):
     assert "Nothing reads" in refused("train", "-m", "experiment=smoke", "+data.share=0.1,1.0")
 
 
+@pytest.mark.slow
 def test_the_package_leaves_the_environment_alone(answers):
     answers.to_csv("a.csv", index=False)
     code = """

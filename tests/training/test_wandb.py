@@ -91,6 +91,7 @@ def test_a_sweep_logs_one_closed_run_a_job_and_compare_builds_its_report(cli, re
     assert not Path("out/wandb-report.json").exists()
 
 
+@pytest.mark.slow
 def test_nothing_about_the_machine_is_logged_and_a_long_group_is_capped(answers, tmp_path):
     answers.to_csv("log.csv")
     Path("secret_script.py").write_text(
