@@ -16,6 +16,8 @@ run: .venv/.run
 test: lint pins
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
+# Idle threads sleep, since spinning ones take the cores from the other worker.
+quick: export OMP_WAIT_POLICY = PASSIVE
 quick: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
