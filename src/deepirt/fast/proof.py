@@ -10,7 +10,7 @@ from torch import Tensor
 
 from deepirt.data.batches import Batch
 from deepirt.data.parts import Part
-from deepirt.models.contract import Model, Prediction
+from deepirt.models.contract import OUTPUTS, Model, Prediction
 from deepirt.models.layers import TagEmbedding
 
 # Shares of the largest value. Float32 sums in another order differ by a tenth of these or less.
@@ -85,7 +85,7 @@ def require_same_descent(found: Descent, expected: Descent) -> None:
 
 
 def require_same_prediction(found: Prediction, expected: Prediction) -> None:
-    for name in "logit", "ability", "difficulty", "mastery":
+    for name in OUTPUTS:
         ours = getattr(found, name)
         theirs = getattr(expected, name)
         if (ours is None) != (theirs is None):

@@ -8,14 +8,15 @@ from torch.nn import functional as F
 
 from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.errors import DeepIRTError, check_number
+from deepirt.errors import check_number
 from deepirt.models.akt_history import Alternatives, Steps
-from deepirt.models.contract import Known, Model, Prediction, State, reshaped
+from deepirt.models.contract import Known, Model, Prediction, State, every_question, reshaped
 from deepirt.models.layers import (
     Dense,
     Dropout,
     Shrinkage,
     TagEmbedding,
+    check_heads,
     check_sizes,
     concepts_of,
     items_of,
@@ -88,8 +89,7 @@ class AKT(Model):
         super().__init__(vocabulary)
         check_sizes(d=d, heads=heads, blocks=blocks, d_ff=d_ff, window=window)
         check_number("model.shrinkage", shrinkage)
-        if d % heads:
-            raise DeepIRTError(f"model.d is {d}; make it a multiple of model.heads, {heads}.")
+        check_heads(d, heads)
         self.d = d
         self.window = window
         self.blocks = blocks
@@ -149,9 +149,7 @@ class AKT(Model):
     def ask(
         self, questions: Bags, state: State | None = None, inputs: Known | None = None
     ) -> Prediction:
-        students = len(state[0]) if state else 1
-        every = torch.arange(questions.size).expand(students, -1)
-        return self.ask_each(questions, state, every)
+        return self.ask_each(questions, state, every_question(questions, state))
 
     def ask_each(self, questions: Bags, state: State | None, chosen: Tensor) -> Prediction:
         if not state:

@@ -18,6 +18,7 @@ from deepirt.data.vocabulary import Vocabulary
 State = tuple[Tensor, ...]  # each [students, ...]
 # What is known when questions are asked: inputs as [students], item inputs as [questions, ...].
 Known = Mapping[str, Tensor]
+OUTPUTS = ("logit", "ability", "difficulty", "mastery")  # a prediction's fields, but for the state
 DEFINED: dict[str, type["Model"]] = {}  # every model class that this process has, by its full name
 
 
@@ -109,13 +110,7 @@ class Model(nn.Module):
         students = len(state[0]) if state else 1
         question = torch.arange(questions.size).repeat(students)
         steps = len(question)
-        known = dict(inputs or {})
-        for name, when in self.inputs.items():
-            if when == "before":
-                known[name] = known[name].repeat_interleave(questions.size)
-            else:
-                kind = torch.float64 if name == "stamp" else torch.float32
-                known[name] = torch.full((steps,), torch.nan, dtype=kind)
+        known = inputs_of_pairs(self, inputs, students, questions.size)
         # Each pair is a student with a single step, whose result nothing reads.
         offsets = torch.arange(steps + 1)
         batch = Batch(offsets, question, question, torch.zeros(steps), questions, questions, known)
@@ -163,6 +158,26 @@ def cross_entropy(logit: Tensor, batch: Batch) -> Tensor:
 
 def reshaped(prediction: Prediction, students: int, questions: int) -> Prediction:
     return prediction.map(lambda output: output.reshape(students, questions))
+
+
+def every_question(questions: Bags, state: State | None) -> Tensor:
+    """The `chosen` [students, questions] with which `ask_each` does the work of `ask`."""
+    students = len(state[0]) if state else 1
+    return torch.arange(questions.size).expand(students, -1)
+
+
+def inputs_of_pairs(
+    model: Model, inputs: Known | None, students: int, asked: int
+) -> dict[str, Tensor]:
+    """For `asked` questions to each student. What is known only after an answer is NaN."""
+    known = dict(inputs or {})
+    for name, when in model.inputs.items():
+        if when == "before":
+            known[name] = known[name].repeat_interleave(asked)
+        else:
+            kind = torch.float64 if name == "stamp" else torch.float32
+            known[name] = torch.full((students * asked,), torch.nan, dtype=kind)
+    return known
 
 
 def of_chosen(asked: Prediction, chosen: Tensor) -> Prediction:

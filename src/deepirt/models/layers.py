@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from deepirt.data.batches import Bags, Batch, owners
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.errors import check_count, check_number
+from deepirt.errors import DeepIRTError, check_count, check_number
 from deepirt.ops.dense import Activation, dense
 
 SD = 0.1  # memories and embeddings start from a Gaussian this wide
@@ -18,6 +18,11 @@ MAX_SIZE = 4096  # far above the paper's 200, and below a slip that would exhaus
 def check_sizes(**sizes: int) -> None:
     for name, size in sizes.items():
         check_count(f"model.{name}", size, most=MAX_SIZE)
+
+
+def check_heads(d: int, heads: int) -> None:
+    if d % heads:
+        raise DeepIRTError(f"model.d is {d}; make it a multiple of model.heads, {heads}.")
 
 
 def gaussian(*shape: int, sd: float = SD) -> nn.Parameter:

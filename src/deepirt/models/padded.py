@@ -12,11 +12,18 @@ from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError, check_count
 from deepirt.models import padded_windows
-from deepirt.models.contract import Known, Model, Prediction, State, reshaped
+from deepirt.models.contract import (
+    OUTPUTS,
+    Known,
+    Model,
+    Prediction,
+    State,
+    every_question,
+    inputs_of_pairs,
+    reshaped,
+)
 from deepirt.models.layers import TagEmbedding
 from deepirt.models.padded_history import History, Ids, QuestionIds
-
-OUTPUTS = ("logit", "ability", "difficulty", "mastery")
 
 
 class Padded(NamedTuple):
@@ -108,9 +115,7 @@ class PaddedModel(Model):
     def ask(
         self, questions: Bags, state: State | None = None, inputs: Known | None = None
     ) -> Prediction:
-        students = len(state[0]) if state else 1
-        every = torch.arange(questions.size).expand(students, -1)
-        return self.ask_each(questions, state, every, inputs)
+        return self.ask_each(questions, state, every_question(questions, state), inputs)
 
     def ask_each(
         self, questions: Bags, state: State | None, chosen: Tensor, inputs: Known | None = None
@@ -118,13 +123,7 @@ class PaddedModel(Model):
         """Each pair is one more step after its student's history, whose result nothing reads."""
         students, asked = chosen.shape
         pairs = students * asked
-        known = dict(inputs or {})
-        for name, when in self.inputs.items():
-            if when == "before":
-                known[name] = known[name].repeat_interleave(asked)
-            else:
-                kind = torch.float64 if name == "stamp" else torch.float32
-                known[name] = torch.full((pairs,), torch.nan, dtype=kind)
+        known = inputs_of_pairs(self, inputs, students, asked)
         steps = self._steps(questions, chosen.flatten(), torch.zeros(pairs), known)
         history = History(state, steps, students)
         if self.takes_candidates:

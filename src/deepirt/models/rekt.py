@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from deepirt.data.batches import Bags, Batch
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import check_number
-from deepirt.models.contract import Known, Model, Prediction, State, reshaped
+from deepirt.models.contract import Known, Model, Prediction, State, every_question, reshaped
 from deepirt.models.layers import (
     Dense,
     Dropout,
@@ -143,9 +143,7 @@ class ReKT(Model):
     def ask(
         self, questions: Bags, state: State | None = None, inputs: Known | None = None
     ) -> Prediction:
-        students = len(state[0]) if state else 1
-        every = torch.arange(questions.size).expand(students, -1)
-        return self.ask_each(questions, state, every)
+        return self.ask_each(questions, state, every_question(questions, state))
 
     def ask_each(self, questions: Bags, state: State | None, chosen: Tensor) -> Prediction:
         e = self.embed(questions).index_select(0, chosen.flatten())

@@ -4,8 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.errors import DeepIRTError
-from deepirt.models.layers import Dropout, check_sizes
+from deepirt.models.layers import Dropout, check_heads, check_sizes
 from deepirt.models.padded import IdEmbedding, Padded, PaddedModel
 
 
@@ -17,8 +16,7 @@ class Block(nn.Module):
 
     def __init__(self, d: int, heads: int, d_ff: int, dropout: float, tied: bool = False) -> None:
         super().__init__()
-        if d % heads:
-            raise DeepIRTError(f"model.d is {d}; make it a multiple of model.heads, {heads}.")
+        check_heads(d, heads)
         self.heads = heads
         self.key = nn.Linear(d, d)
         self.query = None if tied else nn.Linear(d, d)
