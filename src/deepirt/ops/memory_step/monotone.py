@@ -37,6 +37,21 @@ from deepirt.ops.runtime.simd import (
 )
 
 
+class Columns(NamedTuple):
+    feature: int  # where the features start in a question's row
+    gate: int  # where its gates' logits start
+    d: int  # how many gates an answer has
+    add: int  # where what is added starts in an answer's row: d, widened to whole vectors
+
+
+@kernel
+def _columns(keys: Projection, gates: ndarray, slots: int, features: int) -> Columns:
+    feature = slots + 1
+    gate = feature + features
+    d = (keys.layer.shape[1] - gate) // 2
+    return Columns(feature, gate, d, gates.shape[1] // 2)
+
+
 @parallel
 def make_tables(
     thread: int,
@@ -54,10 +69,7 @@ def make_tables(
     gates = answers.values
     readout = head.values[-2:-1]
     features = readout.shape[1]
-    feature_column = slots + 1
-    gate_column = feature_column + features
-    d = (keys.layer.shape[1] - gate_column) // 2
-    add_column = gates.shape[1] // 2  # d, widened to whole vectors
+    feature_column, gate_column, d, add_column = _columns(keys, gates, slots, features)
     packed = pack(keys.layer)
     for start, stop in blocks(len(asked), thread, threads):
         project(keys, packed, start, asked[start:stop])
@@ -92,10 +104,7 @@ def tables_back(
     gates = answers.values
     readout = head.values[-2:-1]
     features = readout.shape[1]
-    feature_column = slots + 1
-    gate_column = feature_column + features
-    d = (keys.layer.shape[1] - gate_column) // 2
-    add_column = gates.shape[1] // 2
+    feature_column, gate_column, d, add_column = _columns(keys, gates, slots, features)
     transposed = transpose_layer(keys.layer)
     d_readout = head.gradients[thread, -2:-1]
     d_layer = keys.d_layers[thread]
