@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from deepirt.cli import config
-from deepirt.data import summary
-from deepirt.data.catalog import CATALOG
+from deepirt.data import catalog, summary
 from deepirt.data.readers import Answers
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.auto import run as auto
@@ -48,7 +47,7 @@ def run(
     if isinstance(log, pd.DataFrame):
         common["data"] = "file"
         in_memory["path"] = log
-    elif isinstance(log, str) and log in CATALOG and not Path(log).exists():
+    elif catalog.is_meant(log):
         common["data"] = log
     else:
         common |= {"data": "file", "data.path": log}

@@ -60,9 +60,9 @@ def _options(args: Namespace) -> dict[str, Any]:
 
 
 def _in_catalog(name: str | None) -> bool:
-    from deepirt.data.catalog import CATALOG
+    from deepirt.data import catalog
 
-    return name in CATALOG and not Path(name).exists()
+    return catalog.is_meant(name)
 
 
 def _refuse_settings_without_a_file(args: Namespace) -> None:

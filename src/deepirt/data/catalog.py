@@ -162,6 +162,11 @@ CATALOG = {
 }
 
 
+def is_meant(source: object) -> bool:
+    """Whether `source` names a catalog set. A file of that name comes first."""
+    return isinstance(source, str) and source in CATALOG and not Path(source).exists()
+
+
 def load(name: str, test_fraction: float | None = None, repeats: str = "keep") -> Log:
     """A catalog set.
 
