@@ -26,18 +26,16 @@ class Asker:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.takes_inputs = bool(model.inputs or model.item_inputs)
-        self.is_own = True
-        self.problem = None
+        self.problem = None  # why the model's own `ask` is not used
         if type(model).ask is not Model.ask or type(model).ask_each is not Model.ask_each:
             self.problem = proof.problem_with(self._prove)
         if self.problem:
-            self.is_own = False
             name = type(model).__name__
             _log.warning(f"{name}.ask is not used, as {self.problem}. `forward` answers instead.")
 
     def ask(self, questions: Bags, state: State | None, inputs: Known) -> Prediction:
         """See `Model.ask`."""
-        if not self.is_own:
+        if self.problem:
             return Model.ask(self.model, questions, state, inputs)
         if self.takes_inputs:
             return self.model.ask(questions, state, inputs)
@@ -47,7 +45,7 @@ class Asker:
         self, questions: Bags, state: State | None, inputs: Known, chosen: Tensor
     ) -> Prediction:
         """See `Model.ask_each`."""
-        if self.is_own and not self.takes_inputs:
+        if not self.problem and not self.takes_inputs:
             return self.model.ask_each(questions, state, chosen)
         return of_chosen(self.ask(questions, state, inputs), chosen)
 

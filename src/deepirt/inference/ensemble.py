@@ -197,8 +197,9 @@ class Ensemble:
         for member, asked in enumerate(bags):
             groups = []
             for students in self._groups(states, member, asked):
-                state = states.at(students).members[member]
-                inputs = self._known(member, states.at(students), given or {}) | asked.item_inputs
+                group = states.at(students)
+                state = group.members[member]
+                inputs = self._known(member, group, given or {}) | asked.item_inputs
                 if chosen is None:
                     prediction = self.askers[member].ask(asked.bags, state, inputs)
                     groups.append(Outputs.of(prediction).at((slice(None), asked.codes)))

@@ -80,8 +80,10 @@ def check_free(folder: Path, ensemble: Ensemble) -> None:
     earlier = _manifest_in(run)
     outputs.check_replaceable(run.manifest, lambda _: bool(earlier))
     outputs.check_replaceable(run.metrics, lambda path: _holds(path, earlier.get("metrics")))
-    is_same = earlier.get("weights") == _weights_path(run, serialize(ensemble).weights).name
-    if _record_in(run) and not is_same:
+    if not _record_in(run):
+        return
+    weights = _weights_path(run, serialize(ensemble).weights)
+    if earlier.get("weights") != weights.name:
         raise DeepIRTError(
             f"{folder} holds another run, whose other files would then describe the wrong model. "
             "Choose another directory, or delete this one."
