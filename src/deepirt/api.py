@@ -228,3 +228,17 @@ def check_model(model: str | type[Model] | Model | Tracer, **arguments: Any) -> 
         model = named.cls
         arguments = named.arguments | arguments
     checks.check(model, arguments)
+
+
+@library_settings()
+def export(tracer: Tracer | str | PathLike[str], folder: str | PathLike[str]) -> Path:
+    """Writes a model for ONNX Runtime, as `deepirt export` does, and returns its path.
+
+    Args:
+        tracer: A trained model, or its directory.
+        folder: Gets model.onnx and vocabulary.json, which docs/serving.md describes.
+    """
+    from deepirt.inference import export as exporting
+
+    loaded = load(tracer) if isinstance(tracer, str | PathLike) else tracer
+    return exporting.export(loaded, Path(folder).expanduser())

@@ -17,7 +17,7 @@ from deepirt import files
 from deepirt.errors import DeepIRTError
 
 RECEIPTS = ".deepirt"
-Kind = Literal["table", "report", "model"]
+Kind = Literal["table", "report", "model", "export"]
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Path], bool]) -> None:

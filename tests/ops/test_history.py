@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
 from deepirt.ops import history
 from deepirt.ops.history import Questions, Steps, Traces, cpu, layout
-from deepirt.ops.history.reference import reference_features
+from deepirt.ops.history.reference import History, Step, reference_step
+from history_definitions import defined_features
 
 ITEMS = 6
 TAGS = 10
@@ -52,8 +54,25 @@ def features_of(steps, questions, usual):
 @pytest.mark.parametrize("seed", range(9))
 def test_the_kernel_gives_the_features_as_defined(seed):
     steps, questions, usual = example(seed)
-    expected = reference_features(steps, questions, usual, ITEMS)
+    expected = defined_features(steps, questions, usual, ITEMS)
     np.testing.assert_allclose(features_of(steps, questions, usual), expected, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_reference_gives_the_features_as_defined(seed):
+    steps, questions, usual = example(seed, lengths=[60])
+    of_fold = torch.from_numpy(usual[steps.fold[0]])
+    state = History.fresh()
+    features = []
+    for t, question in enumerate(steps.question):
+        bag = slice(questions.offsets[question], questions.offsets[question + 1])
+        tags = questions.tag[bag][questions.own[bag]]
+        columns = [questions.item_key[steps.question], *steps[3:]]
+        step = Step(torch.tensor(tags), *(torch.tensor(column[t : t + 1]) for column in columns))
+        row, _, state = reference_step(step, of_fold, ITEMS, state)
+        features.append(row)
+    expected = defined_features(steps, questions, usual, ITEMS)
+    np.testing.assert_allclose(torch.cat(features), expected, 1e-5, 1e-5)
 
 
 @pytest.mark.parametrize("in_place", [False, True])

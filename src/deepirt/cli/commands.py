@@ -202,6 +202,14 @@ def ensemble(args: Namespace) -> None:
     print(repr(tracer).strip("<>").removeprefix("Tracer "), f"Saved in {args.output}", sep="\n")
 
 
+def export(args: Namespace) -> None:
+    """Write a model for ONNX Runtime, to serve live students without torch.
+
+    Writes model.onnx and vocabulary.json, once the model has proved equal to the run's.
+    """
+    print(f"Wrote {api.export(args.run, args.output)}")
+
+
 def study(args: Namespace) -> None:
     """Ask whether students or skills matter more, with individualized BKT.
 

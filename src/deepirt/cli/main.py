@@ -68,6 +68,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_imports(command)
 
+    command = _add_command(choices, commands.export, output="DIR")
+    _add_run(command)
+
     command = _add_command(choices, commands.study, output="DIR")
     _add_file(command, optional=True)
     return parser

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 def library_settings() -> Iterator[None]:
     """Sets those that the user has not, and takes them back afterwards."""
     wanted = {"WANDB_ERROR_REPORTING": "false"}  # which is on by default, even offline
+    wanted["ORT_DISABLE_TELEMETRY"] = "1"  # as is ONNX Runtime's
     # GNU OpenMP's idle threads spin for milliseconds. On a busy machine they then hold the cores
     # that they are waiting for, and a step takes 30 times as long. It reads this as torch loads.
     if "OMP_WAIT_POLICY" not in os.environ:

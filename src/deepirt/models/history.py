@@ -14,7 +14,7 @@ from deepirt.data.vocabulary import Vocabulary
 from deepirt.models import rasch
 from deepirt.models.contract import Known, Model, State
 from deepirt.ops import history
-from deepirt.ops.history import Found, Questions, Steps, Traces, layout
+from deepirt.ops.history import Found, Questions, Steps, Traces, layout, reference
 from deepirt.ops.history.cpu import TRACE_CELLS, standardize
 from deepirt.ops.runtime.launch import array
 
@@ -33,12 +33,17 @@ class Seen(NamedTuple):
 
 
 class HistoryModel(Model):
-    """Its state starts with the students' traces. They stay on the CPU, as the pass does."""
+    """Its state starts with the students' traces. They stay on the CPU, as the pass does.
+
+    Attributes:
+        traceable: Whether the pass is in plain torch, for export. A batch is then a single step.
+    """
 
     prefers = "both"
     inputs: ClassVar = {"time": "before", "stamp": "after", "duration": "after"}
     item_inputs = ("item_key",)
     state_grows = True
+    traceable = False
     usual: Tensor
     center: Tensor
     scale: Tensor
@@ -74,6 +79,8 @@ class HistoryModel(Model):
         """What each of a batch's steps knows."""
         if "history_features" in batch.inputs:
             return Seen(batch.inputs["history_features"], batch.inputs["history_difficulty"], ())
+        if self.traceable:
+            return self._follow_one_step(batch, state)
         found = self._pass(batch, state)
         return self._seen(found, tuple(map(torch.from_numpy, found.traces.trimmed())))
 
@@ -117,6 +124,20 @@ class HistoryModel(Model):
         questions = questions_of(batch.questions, batch.inputs)
         traces = traces_of(state, batch.students)
         return history.follow(steps_of(batch), questions, usual, self.items, traces)
+
+    def _follow_one_step(self, batch: Batch, state: State | None) -> Seen:
+        step = reference.Step(
+            tags=batch.questions.tag[batch.questions.own],
+            item_key=batch.inputs["item_key"],
+            time=batch.inputs["time"],
+            correct=batch.correct,
+            stamp=batch.inputs["stamp"],
+            duration=batch.inputs["duration"],
+        )
+        before = reference.History._make(state[:3]) if state else reference.History.fresh()
+        found = reference.reference_step(step, self.usual[0], self.items, before)
+        features = reference.reference_standardize(found.features, self.center, self.scale)
+        return Seen(features, found.difficulty, found.history)
 
     def _seen(self, found: Found, state: State) -> Seen:
         standardize(found.features, array(self.center), array(self.scale))

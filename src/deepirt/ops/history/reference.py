@@ -1,161 +1,267 @@
-"""The history features as they are defined: each step looks back over all earlier answers."""
+"""The history features in plain torch: one step of one student.
 
-import math
-from collections.abc import Iterable, Sequence
-from itertools import pairwise, takewhile
+No branch depends on a tensor's value, so a trace of one step holds for every step.
+"""
+
 from typing import NamedTuple
 
-import numpy as np
-from numpy import ndarray
+import torch
+from torch import Tensor
 
-from deepirt.ops.history import Questions, Steps, layout
+from deepirt.ops.history import layout
 from deepirt.ops.history.layout import LONGEST_PACE, MEDIUM_RATE
 
-
-class Answer(NamedTuple):
-    step: int
-    item_key: int
-    skills: list[int]
-    usual: dict[str, float]  # what training found of its question
-    is_new: bool  # whether its item had not been met
-    correct: float
-    stamp: float
-    duration: float
+ITEM, SKILL, OVERALL = 1, 2, 3  # a slot's scope, or 0 if it is blank
 
 
-def reference_features(steps: Steps, questions: Questions, usual: ndarray, items: int) -> ndarray:
-    """`follow`'s features [steps, F], for students who start with no history."""
-    rows = []
-    for start, stop in pairwise(steps.offsets):
-        earlier: list[Answer] = []
-        for t in range(start, stop):
-            question = steps.question[t]
-            bag = slice(questions.offsets[question], questions.offsets[question + 1])
-            tags = questions.tag[bag][questions.own[bag]].tolist()
-            key = questions.item_key[question]
-            answer = Answer(
-                step=len(earlier),
-                item_key=key,
-                skills=[tag for tag in tags if tag > items],
-                usual=_usual(tags, usual[steps.fold[t]], items),
-                is_new=not key or all(other.item_key != key for other in earlier),
-                correct=float(steps.correct[t]),
-                stamp=steps.stamp[t],
-                duration=float(steps.duration[t]),
-            )
-            found = _features(earlier, key, answer.skills, answer.usual, steps.time[t])
-            rows.append([found.get(name, 0.0) for name in layout.FEATURES])
-            earlier.append(answer)
-    plain = np.array(rows, np.float64)
-    return np.where(layout.IS_LOGGED, np.sign(plain) * np.log1p(np.abs(plain)), plain)
+class Step(NamedTuple):
+    """One question with its answer, as in `Questions` and `Steps`. All but the tags are [1]."""
+
+    tags: Tensor  # the question's own, without stand-ins
+    item_key: Tensor
+    time: Tensor
+    correct: Tensor
+    stamp: Tensor
+    duration: Tensor
 
 
-def _usual(tags: list[int], usual: ndarray, items: int) -> dict[str, float]:
-    skills = [tag for tag in tags if tag > items] or [0]
-    of_skills = float(usual[skills, layout.DIFFICULTY].mean())
-    found = {"difficulty": of_skills, "skill_difficulty": of_skills, "answers": 0.0}
-    for tag in tags:
-        if tag <= items:
-            found["difficulty"] = float(usual[tag, layout.DIFFICULTY])
-            found["answers"] = min(usual[tag, layout.ANSWERS], layout.MANY_ANSWERS)
-            found["crowd"] = usual[tag, layout.CROWD]
-    return found
+class Trace(NamedTuple):
+    """What a student has done on an item, on a skill, or overall. Each is [traces]."""
+
+    last: Tensor
+    second_last: Tensor
+    fast: Tensor
+    medium: Tensor
+    slow: Tensor
+    first_sights: Tensor
+    rating: Tensor
+    wins: Tensor
+    fails: Tensor  # counted downward
+    streak: Tensor
+    step: Tensor
+    stamp: Tensor
+    run: Tensor
+    density: Tensor
+    last_difficulty: Tensor
+    mean_difficulty: Tensor
+    information: Tensor
 
 
-def _features(
-    earlier: list[Answer], item_key: int, skills: list[int], usual: dict[str, float], time: float
-) -> dict[str, float]:
-    """A feature that is left out is 0."""
-    found = usual | _of_student(earlier, time)
-    traces = {
-        "item": [[answer for answer in earlier if item_key and answer.item_key == item_key]],
-        "skill": [[answer for answer in earlier if skill in answer.skills] for skill in skills],
-        "overall": [earlier],
-    }
-    for scope, group in traces.items():
-        for answers in filter(None, group):
-            for name, value in (_evidence(answers) | _context(answers, len(earlier), time)).items():
-                feature = f"{scope}_{name}"
-                found[feature] = found.get(feature, 0.0) + value / len(group)
+class Summary(NamedTuple):
+    """What belongs to the student as a whole. Each is [1]."""
+
+    steps: Tensor
+    first_stamp: Tensor
+    last_stamp: Tensor
+    last_gap: Tensor
+    second_last_gap: Tensor
+    pace: Tensor
+    last_duration: Tensor
+    mean_duration: Tensor
+    novelty: Tensor
+    last_answers: Tensor
+    session: Tensor
+
+
+class History(NamedTuple):
+    """One student's state, in float64. Zeros stand for a new student, however many slots."""
+
+    summary: Tensor  # [1, cells], of a `Summary`
+    directory: Tensor  # [1, slots, 2]: each slot's scope and key
+    slots: Tensor  # [1, slots, cells], of a `Trace`
+
+    @staticmethod
+    def fresh() -> "History":
+        return History(
+            torch.zeros(1, len(Summary._fields), dtype=torch.float64),
+            torch.zeros(1, 1, 2, dtype=torch.float64),
+            torch.zeros(1, 1, len(Trace._fields), dtype=torch.float64),
+        )
+
+
+class Stepped(NamedTuple):
+    features: Tensor  # [1, F] float32, NaN where unknown
+    difficulty: Tensor  # [1] float32
+    history: History  # after the answer
+
+
+def reference_step(step: Step, usual: Tensor, items: int, history: History) -> Stepped:
+    """`follow` for one answer. `usual` is one fold's: [tags + 1, 3]."""
+    skills = step.tags[step.tags > items]
+    found = _of_question(step.tags, usual, items)
+    difficulty = found["difficulty"]
+
+    # The traces that this step reads and writes: the item's, the overall one, and each skill's.
+    scope = torch.cat([torch.tensor([ITEM, OVERALL]), torch.full_like(skills, SKILL)])
+    key = torch.cat([step.item_key, torch.tensor([0]), skills])
+    wanted = torch.stack([scope, key], 1).double()  # [traces, 2]
+    directory = history.directory[0]
+    slots = history.slots[0]
+    is_match = (wanted[:, None] == directory).all(2)  # [traces, slots]
+    cells = slots[is_match.int().argmax(1)]
+    trace = Trace(*cells.where(is_match.any(1, keepdim=True), 0).unbind(1))
+    summary = Summary(*history.summary.unbind(1))
+
+    found |= _of_student(summary, step.time)
+    found |= _by_scope(_of_traces(trace, summary.steps, step.time), _attempts(trace) > 0)
     for run, name in enumerate(["second_try", "third_try", "fourth_try"], 1):
-        found[name] = found.get("item_run") == run
+        found[name] = (found["item_run"] == run).double()
+    plain = torch.cat([found[name] for name in layout.FEATURES]).float()[None]  # [1, F]
+    logged = plain.sign() * plain.abs().log1p()
+    features = logged.where(torch.from_numpy(layout.IS_LOGGED > 0), plain)
+
+    is_new = _attempts(trace)[:1] == 0
+    written = torch.stack(_trace_after(trace, step, summary.steps, difficulty, is_new), 1)
+    is_stored = (scope != ITEM) | (key != 0)  # a question may have no item
+    is_kept = ~is_match.any(0) & (directory[:, 0] > 0)
+    after = History(
+        torch.stack(_summary_after(summary, step, found["answers"], is_new), 1),
+        torch.cat([directory[is_kept], wanted[is_stored]])[None],
+        torch.cat([slots[is_kept], written[is_stored]])[None],
+    )
+    return Stepped(features, difficulty.float(), after)
+
+
+def reference_standardize(features: Tensor, center: Tensor, scale: Tensor) -> Tensor:
+    z = (features - center) * scale
+    return z.where(~z.isnan(), 0).clip(-layout.CLIP, layout.CLIP)
+
+
+def _of_question(tags: Tensor, usual: Tensor, items: int) -> dict[str, Tensor]:
+    is_skill = tags > items
+    skills = is_skill.sum()
+    summed = usual[tags[is_skill], layout.DIFFICULTY].double().sum()
+    of_any = usual[:1, layout.DIFFICULTY].double()
+    of_skills = (summed / skills).where(skills > 0, of_any)
+    item = (tags * ~is_skill).sum()  # 0 if training never met it
+    difficulty, answers, crowd = usual[item[None]].double().unbind(1)
+    return {
+        "difficulty": difficulty.where(item > 0, of_skills),
+        "skill_difficulty": of_skills,
+        "answers": answers.clip(max=layout.MANY_ANSWERS).where(item > 0, 0),
+        "crowd": crowd.where(item > 0, 0),
+    }
+
+
+def _of_student(summary: Summary, time: Tensor) -> dict[str, Tensor]:
+    has_answered = summary.steps > 0
+    found = summary._asdict()
+    for name in "last_gap", "second_last_gap", "pace", "last_duration", "mean_duration":
+        found[name] = found[name].where(has_answered, torch.nan)
+    is_back = _elapsed(summary.last_stamp, time) >= LONGEST_PACE
+    found["session"] = summary.session.where(~is_back, 0)
+    found["age"] = _elapsed(summary.first_stamp, time).where(has_answered, 0)
     return found
 
 
-def _evidence(answers: list[Answer]) -> dict[str, float]:
-    signs = [2 * answer.correct - 1 for answer in answers]
-    chances = [_sigmoid(-answer.usual["difficulty"]) for answer in answers]
-    residuals = [answer.correct - chance for answer, chance in zip(answers, chances, strict=True)]
-    at_first_sight = [x for x, answer in zip(residuals, answers, strict=True) if answer.is_new]
-    rating = 0.0
-    information = 0.0
-    for answer, chance in zip(answers, chances, strict=True):
-        information += layout.INFORMATION_SHARE * chance * (1 - chance)
-        expected = _sigmoid(rating - answer.usual["difficulty"])
-        rating += (answer.correct - expected) / (1 + information)
-    return {
-        "last": signs[-1],
-        "second_last": signs[-2] if len(signs) > 1 else 0,
-        "fast": _moving(residuals, layout.FAST_RATE),
-        "medium": _moving(residuals, MEDIUM_RATE),
-        "slow": _moving(residuals, layout.SLOW_RATE),
-        "first_sights": _moving(at_first_sight, MEDIUM_RATE),
-        "rating": rating,
-        "wins": signs.count(1),
-        "fails": -signs.count(-1),
-        "streak": sum(takewhile(signs[-1].__eq__, reversed(signs))),
+def _of_traces(trace: Trace, steps: Tensor, time: Tensor) -> dict[str, Tensor]:
+    between = steps - trace.step - 1
+    return trace._asdict() | {
+        "attempts": _attempts(trace),
+        "seen": torch.ones_like(between),
+        "steps_since": between,
+        "seconds_since": _elapsed(trace.stamp, time),
+        "run": trace.run.where(between == 0, 0),
+        "density": _density(trace, steps),
     }
 
 
-def _context(answers: list[Answer], step: int, time: float) -> dict[str, float]:
-    ages = [step - answer.step for answer in reversed(answers)]
-    difficulties = [answer.usual["difficulty"] for answer in answers]
-    return {
-        "attempts": len(answers),
-        "seen": 1,
-        "steps_since": ages[0] - 1,
-        "seconds_since": np.maximum(time - answers[-1].stamp, 0),
-        "run": sum(age == place for place, age in enumerate(ages, 1)),
-        "density": sum(layout.DENSITY_DECAY**age for age in ages),
-        "last_difficulty": difficulties[-1],
-        "mean_difficulty": _recent_mean(difficulties),
+def _by_scope(of_traces: dict[str, Tensor], is_met: Tensor) -> dict[str, Tensor]:
+    """A trace with no attempts gives zeros, and the skills' traces are averaged."""
+    names = layout.TRACE_EVIDENCE + layout.TRACE_CONTEXT
+    table = torch.stack([of_traces[name] for name in names]).where(is_met, 0)  # [names, traces]
+    skills = torch.ones_like(table[0, 2:]).sum().clip(min=1)
+    scopes = {
+        "item": table[:, 0],
+        "overall": table[:, 1],
+        "skill": table[:, 2:].sum(1) / skills,
     }
+    found = {}
+    for scope, values in scopes.items():
+        for name, value in zip(names, values.split(1), strict=True):
+            found[f"{scope}_{name}"] = value
+    return found
 
 
-def _of_student(earlier: list[Answer], time: float) -> dict[str, float]:
-    if not earlier:
-        return dict.fromkeys(layout.STUDENT_CONTEXT[:5], math.nan)
-    gaps = np.maximum(np.diff([answer.stamp for answer in earlier], prepend=np.nan), 0)
-    durations = np.maximum([answer.duration for answer in earlier], 0)
-    session_start = max(np.flatnonzero(gaps >= LONGEST_PACE), default=0)
-    is_back = time - earlier[-1].stamp >= LONGEST_PACE
-    return {
-        "last_gap": gaps[-1],
-        "second_last_gap": gaps[-2] if len(gaps) > 1 else math.nan,
-        "pace": _recent_mean(np.log1p(np.minimum(gaps, LONGEST_PACE))),
-        "last_duration": durations[-1],
-        "mean_duration": _recent_mean(np.log1p(np.minimum(durations, LONGEST_PACE))),
-        "novelty": _recent_mean(answer.is_new for answer in earlier),
-        "last_answers": earlier[-1].usual["answers"],
-        "session": 0 if is_back else len(earlier) - session_start,
-        "age": np.maximum(time - earlier[0].stamp, 0),
-    }
+def _trace_after(
+    trace: Trace, step: Step, steps: Tensor, difficulty: Tensor, is_new: Tensor
+) -> Trace:
+    each = torch.ones_like(trace.last)
+    correct = step.correct.double()
+    sign = 2 * correct - 1
+    chance = 1 / (1 + difficulty.exp())
+    residual = correct - chance
+    at_first_sight = _toward(trace.first_sights, residual, MEDIUM_RATE)
+    information = trace.information + layout.INFORMATION_SHARE * chance * (1 - chance)
+    expected = 1 / (1 + (difficulty - trace.rating).exp())
+    return Trace(
+        last=each * sign,
+        second_last=trace.last,
+        fast=_toward(trace.fast, residual, layout.FAST_RATE),
+        medium=_toward(trace.medium, residual, MEDIUM_RATE),
+        slow=_toward(trace.slow, residual, layout.SLOW_RATE),
+        first_sights=at_first_sight.where(is_new, trace.first_sights),
+        rating=trace.rating + (correct - expected) / (1 + information),
+        wins=trace.wins + correct,
+        fails=trace.fails - (1 - correct),
+        streak=trace.streak.where(trace.streak * sign > 0, 0) + sign,
+        step=each * steps,
+        stamp=each * step.stamp,
+        run=trace.run.where(steps - trace.step == 1, 0) + 1,
+        density=_density(trace, steps) + 1,
+        last_difficulty=each * difficulty,
+        mean_difficulty=_toward(trace.mean_difficulty, difficulty, _rate(_attempts(trace))),
+        information=information,
+    )
 
 
-def _moving(values: Sequence[float], rate: float) -> float:
-    return sum(rate * (1 - rate) ** age * value for age, value in enumerate(reversed(values)))
+def _summary_after(summary: Summary, step: Step, answers: Tensor, is_new: Tensor) -> Summary:
+    has_answered = summary.steps > 0
+    rate = _rate(summary.steps)
+    gap = _elapsed(summary.last_stamp, step.stamp).where(has_answered, torch.nan)
+    duration = _elapsed(torch.zeros_like(gap), step.duration.double())
+    pace = summary.pace.where(has_answered, torch.nan)
+    mean_duration = summary.mean_duration.where(has_answered, torch.nan)
+    return Summary(
+        steps=summary.steps + 1,
+        first_stamp=summary.first_stamp.where(has_answered, step.stamp),
+        last_stamp=step.stamp,
+        last_gap=gap,
+        second_last_gap=summary.last_gap.where(has_answered, torch.nan),
+        pace=_toward_log(pace, gap, rate),
+        last_duration=duration,
+        mean_duration=_toward_log(mean_duration, duration, rate),
+        novelty=_toward(summary.novelty, is_new.double(), rate),
+        last_answers=answers,
+        session=summary.session.where(~(gap >= LONGEST_PACE), 0) + 1,  # an unknown gap is no break
+    )
 
 
-def _recent_mean(values: Iterable[float]) -> float:
-    """Plain for the first values and then moving. It passes over those that are unknown."""
-    mean = math.nan
-    for count, value in enumerate(values, 1):
-        if math.isnan(mean):
-            mean = float(value)
-        elif not math.isnan(value):
-            mean += max(1 / count, MEDIUM_RATE) * (value - mean)
-    return mean
+def _attempts(trace: Trace) -> Tensor:
+    return trace.wins - trace.fails
 
 
-def _sigmoid(x: float) -> float:
-    return 1 / (1 + math.exp(-x))
+def _density(trace: Trace, steps: Tensor) -> Tensor:
+    return trace.density * layout.DENSITY_DECAY ** (steps - trace.step)
+
+
+def _elapsed(earlier: Tensor, later: Tensor) -> Tensor:
+    """NaN if either is unknown. A clock that was set back gives 0."""
+    seconds = later - earlier
+    return seconds.where(~(seconds < 0), 0)
+
+
+def _rate(count: Tensor) -> Tensor:
+    """Of an average that is plain for its first values, and then moves."""
+    return (1 / (count + 1)).clip(min=MEDIUM_RATE)
+
+
+def _toward(average: Tensor, value: Tensor, rate: Tensor | float) -> Tensor:
+    return average + rate * (value - average)
+
+
+def _toward_log(average: Tensor, seconds: Tensor, rate: Tensor) -> Tensor:
+    """It passes over unknown seconds."""
+    value = seconds.clip(max=LONGEST_PACE).log1p()
+    moved = value.where(average.isnan(), _toward(average, value, rate))
+    return average.where(seconds.isnan(), moved)
