@@ -206,7 +206,8 @@ def test_an_unseen_item_is_predicted_from_its_skills(model, tag):
         }
     )
     log["correct"] = rng.random(6000) < np.where(item < 5, 0.9, 0.2)
-    student = quick(log, model, data__tag=tag, trainer__max_epochs=15).student(history=log[:20])
+    tracer = quick(log, model, data__tag=tag, trainer__max_epochs=15)
+    student = tracer.student(history=log[:20], fallback=True)
     easy, unknown, hard = (student.predict("new", skills) for skills in ("easy", "neither", "hard"))
     assert easy > unknown + 0.1 > hard + 0.2
     assert [easy, hard] == pytest.approx(
@@ -219,7 +220,9 @@ def test_akt_asks_many_questions_as_the_general_way_does():
     vocabulary = Vocabulary("item", dict.fromkeys([f"q{n}" for n in range(70)], 1), {}, {})
     model, log = AKT(vocabulary, window=20, blocks=2, d=8, heads=2).eval(), example_log(vocabulary)
     state = model(Sequences(log, vocabulary).batch(Part.of(log))).state
-    questions = Ensemble([model]).bags([Question(item, ()) for item in vocabulary.items])[0].bags
+    questions = (
+        Ensemble([model]).bags([Question(item, ()) for item in vocabulary.items]).members[0].bags
+    )
     torch.testing.assert_close(
         model.ask(questions, state).logit, deepirt.Model.ask(model, questions, state).logit
     )

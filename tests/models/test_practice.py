@@ -106,8 +106,8 @@ def test_practice_teaches_and_a_long_gap_makes_a_student_forget(tracer):
 def test_a_saved_run_and_student_predict_the_same(tracer, forgetful, tmp_path):
     tracer.save(tmp_path / "run")
     loaded = deepirt.load(tmp_path / "run")
-    student = tracer.student(history=forgetful[:30])
-    restored = loaded.student(state=student.to_bytes())
+    student = tracer.student(history=forgetful[:30], fallback=True)
+    restored = loaded.student(state=student.to_bytes(), fallback=True)
     for each in student, restored:
         each.update(item="new", skills="skill 1", correct=True, duration=4)
     assert restored.predict(item="new") == student.predict(item="new")

@@ -79,6 +79,8 @@ def _print_result(name: str, metrics: dict[str, Any]) -> None:
     for part in "val", "test":
         if part in metrics:
             print(f"{part:<5} {in_words(metrics[part])}")
+    if "test_online" in metrics:
+        print(f"With items learning as answers arrive: {in_words(metrics['test_online'])}")
     if "baseline" in metrics:
         print(f"The items' mean rates, on {headline(metrics)}: {in_words(metrics['baseline'])}")
     if metrics.get("at_bound"):

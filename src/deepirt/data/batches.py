@@ -131,12 +131,6 @@ class Sequences:
             offsets, question, answer, correct, Bags.of(questions), Bags.of(answers), tensors
         )
 
-    def stamps(self, answers: ndarray) -> ndarray:
-        """These answers' stamps in seconds, or NaN in a log without times."""
-        if "time" not in self.columns:
-            return np.full(len(answers), np.nan)
-        return model_inputs.seconds(self.columns["time"][answers])
-
     def _answer_inputs(
         self, part: Part, offsets: ndarray, last_stamp: ndarray | None
     ) -> dict[str, ndarray]:
@@ -157,11 +151,11 @@ class Sequences:
     ) -> dict[str, ndarray]:
         if last_stamp is None:
             is_first = part.start == self.log.offsets[self.log.student_of(part.start)]
-            last_stamp = np.where(is_first, np.nan, self.stamps(part.start - 1))
+            last_stamp = np.where(is_first, np.nan, model_inputs.stamps(self.log, part.start - 1))
         if "time" not in self.columns:  # as for a live student, no time passes
             still = last_stamp.repeat(np.diff(offsets))
             return {"time": still, "stamp": still.copy()}
-        stamp = self.stamps(answers)
+        stamp = model_inputs.stamps(self.log, answers)
         starts = offsets[:-1]
         previous = np.roll(stamp, 1)
         stand_in = model_inputs.before_first(stamp[starts])

@@ -85,9 +85,20 @@ def seconds(times: ndarray) -> ndarray:
     return times / np.select([sizes >= least for least in _UNITS], list(_UNITS.values()), 1.0)
 
 
+def stamps(log: Log, answers: ndarray) -> ndarray:
+    """These answers' stamps in seconds, or NaN in a log without times."""
+    if "time" not in log.extras:
+        return np.full(len(answers), np.nan)
+    return seconds(log.extras["time"][answers])
+
+
 def second_of(moment: Any) -> float:
     """`seconds` for one datetime or number. A datetime without a zone is in UTC, as in a log."""
-    if isinstance(moment, float | int | Real) and math.isfinite(moment):
+    if (
+        isinstance(moment, float | int | Real)
+        and math.isfinite(moment)
+        and type(moment) is not bool
+    ):
         for least, per_second in _UNITS.items():
             if abs(float(moment)) >= least:
                 return float(moment) / per_second

@@ -19,9 +19,10 @@ from deepirt.data.settings import DataSettings
 from deepirt.errors import DeepIRTError
 from deepirt.experiments.runs import run_folders
 from deepirt.experiments.sweep import directory
-from deepirt.inference import item_analysis, scores
+from deepirt.inference import item_analysis, learned, scores
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.tracer import Tracer
+from deepirt.inference.uncertainty import Spread
 from deepirt.run_files import RunFiles
 from deepirt.training import baseline, run_directory
 
@@ -110,7 +111,11 @@ def _flattened(members: Sequence[Tracer], shares: np.ndarray) -> Ensemble:
     for member, share in zip(members, shares, strict=True):
         models += list(member.ensemble.models)
         weights += [float(share * weight) for weight in member.ensemble.weights]
-    return Ensemble(models, weights)
+    spread = np.mean([member.ensemble.spread for member in members], 0)
+    ensemble = Ensemble(models, weights, Spread._make(spread.tolist()))
+    records = [member.ensemble.learned.record() for member in members]
+    ensemble.learned.restore(learned.blended(records, shares.tolist()))
+    return ensemble
 
 
 def _name(members: Sequence[Tracer]) -> str:

@@ -74,7 +74,7 @@ class Checker:
         self.students = Part.of(self.log)
         answers = np.arange(len(self.log))
         self.step = answers - self.log.offsets[self.log.student_of(answers)]
-        for model, data in zip(ensemble.models, self.data, strict=True):
+        for model, data in zip(ensemble.models, self.data.members, strict=True):
             with torch.inference_mode():
                 _check_form(model(data.batch(self.students)), len(self.log))
         self.whole = self._run(self.log)
@@ -184,7 +184,7 @@ class Checker:
     def live(self) -> None:
         """Through whichever path proves itself."""
         log = self.log
-        student = Tracer(self.ensemble).student()
+        student = Tracer(self.ensemble).student(fallback=True)
         answers = self.students[[2]].answers()
         known_before = {"time", *self.ensemble.inputs.before}
         chances = []

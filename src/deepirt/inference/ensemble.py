@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,13 +11,16 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from deepirt.data import inputs as model_inputs
 from deepirt.data.batches import Bags, Sequences
-from deepirt.data.inputs import CLOCK, Inputs
-from deepirt.data.log import Log, Question
+from deepirt.data.inputs import Inputs
+from deepirt.data.log import Log, Question, spans
 from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.fast.asking import Asker
+from deepirt.inference.learned import Learned, Terms
 from deepirt.inference.scores import sigmoid
+from deepirt.inference.uncertainty import Spread
 from deepirt.models.contract import Model, Prediction, State, inputs_of, sequences_for
 
 # A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
@@ -42,9 +45,17 @@ class Outputs(NamedTuple):
         """Each output, indexed alike."""
         return Outputs._make(None if x is None else x[index] for x in self)
 
+    def shifted(self, shift: ndarray) -> "Outputs":
+        """With the questions so much harder."""
+        difficulty = None if self.difficulty is None else self.difficulty + shift
+        return self._replace(logit=self.logit - shift, difficulty=difficulty)
+
+    def chance(self) -> ndarray:
+        return sigmoid(self.logit)
+
     def columns(self) -> dict[str, ndarray]:
         """As users see them."""
-        found = {"p_correct": sigmoid(self.logit)}
+        found = {"p_correct": self.chance()}
         for name in "ability", "difficulty", "mastery":
             if getattr(self, name) is not None:
                 found[name] = getattr(self, name).astype(np.float64)
@@ -93,25 +104,43 @@ class Asked(NamedTuple):
     item_inputs: dict[str, Tensor]
 
 
-@dataclass(frozen=True)
+class Questions(NamedTuple):
+    """Questions as an ensemble takes them."""
+
+    members: list[Asked]
+    terms: Terms | None  # where their learned shifts are, if anything was observed
+
+
+class Data(NamedTuple):
+    """A log as an ensemble takes it."""
+
+    members: Sequence[Sequences]
+    shift: ndarray | None = None  # [the log's questions], if anything was observed
+
+
 class Ensemble:
-    """One model or more. Logits are averaged, so ability − difficulty stays the logit."""
+    """One model or more. Logits are averaged, so ability − difficulty stays the logit.
 
-    models: Sequence[Model]
-    weights: Sequence[float] = (1.0,)
+    Attributes:
+        spread: How much the training students differed.
+        learned: What observed answers have added to the models' difficulties.
+    """
 
-    @cached_property
+    def __init__(
+        self,
+        models: Sequence[Model],
+        weights: Sequence[float] = (1.0,),
+        spread: Spread = Spread(),  # noqa: B008
+    ) -> None:
+        self.models = models
+        self.weights = weights
+        self.spread = spread
+        self.learned = Learned(_united([model.vocabulary for model in models]))
+
+    @property
     def vocabulary(self) -> Vocabulary:
-        """All that any member knows, for naming things; each member encodes with its own."""
-        vocabularies = [model.vocabulary for model in self.models]
-        if len(vocabularies) == 1:
-            return vocabularies[0]
-        united = {}
-        for name in "items", "skills", "item_skills", "skill_names":
-            entries = ChainMap(*(getattr(vocabulary, name) for vocabulary in vocabularies))
-            united[name] = dict(sorted(entries.items()))
-        tags = {vocabulary.tag for vocabulary in vocabularies}
-        return Vocabulary(tags.pop() if len(tags) == 1 else "both", **united)
+        """All that was trained on or observed, for naming; each member encodes with its own."""
+        return self.learned.vocabulary
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -126,39 +155,62 @@ class Ensemble:
         numbers = sum(model.state_size() for model in self.models)
         return max(1, min(STUDENTS, STATE // numbers))
 
-    def encode(self, log: Log) -> list[Sequences]:
-        """The log as each member sees it: the `data` of the methods below."""
-        return [sequences_for(model, log) for model in self.models]
+    def knows(self, question: Question) -> bool:
+        """Whether the item or a skill was trained on or observed, or the item has a vector."""
+        return self.learned.knows(question) or question.item in self._described
+
+    @cached_property
+    def _described(self) -> set[str]:
+        tables = [x for model in self.models for x in model.vocabulary.item_vectors.values()]
+        return {item for vectors in tables for item in vectors.items}
+
+    def practised(self, question: Question) -> Question:
+        """The item, and the skills that it practises. Where there are none, each item is one."""
+        trained = self.learned.trained
+        if not trained.skills:
+            return Question(question.item, (question.item,))
+        skills = trained.skills_of(self.learned.resolved(question))
+        return Question(question.item if trained.items or question.skills else "", skills)
+
+    def encode(self, log: Log) -> Data:
+        """The `data` of the methods below."""
+        shift = None
+        if self.learned:
+            log = replace(log, questions=list(map(self.learned.resolved, log.questions)))
+            shift = self.learned.shifts_at(self.learned.terms(log.questions))
+        return Data([sequences_for(model, log) for model in self.models], shift)
 
     def fresh(self) -> States:
         return States([None] * len(self.models))
 
     @torch.inference_mode()
-    def advance(self, data: Sequence[Sequences], part: Part, states: States) -> Advanced:
+    def advance(self, data: Data, part: Part, states: States) -> Advanced:
         """All of a part's steps as one batch, going on from `states`."""
         outputs = []
         members = []
-        last_stamp = np.full(len(part), np.nan)
-        for model, answers, state in zip(self.models, data, states.members, strict=True):
+        for model, answers, state in zip(self.models, data.members, states.members, strict=True):
             batch = answers.batch(part, states.last_stamp)
             prediction = model(batch, state)
             outputs.append(Outputs.of(prediction))
             members.append(prediction.state)
-            if answers.inputs.uses_clock:
-                last_stamp = answers.stamps(part.stop - 1)
+        blended = self._blend(outputs)
+        log = data.members[0].log
+        if data.shift is not None:
+            blended = blended.shifted(data.shift[log.question[spans(part.start, part.stop)]])
+        last_stamp = model_inputs.stamps(log, part.stop - 1)
         if states.last_stamp is not None:  # without times, the clock stands still
             last_stamp = np.where(np.isnan(last_stamp), states.last_stamp, last_stamp)
-        return Advanced(self._blend(outputs), States(members, last_stamp))
+        return Advanced(blended, States(members, last_stamp))
 
-    def stream(self, data: Sequence[Sequences], part: Part) -> Iterator[Outputs]:
+    def stream(self, data: Data, part: Part) -> Iterator[Outputs]:
         """The answers that count, a few students at a time, each with their whole history."""
         for chunk in part.chunks(STEPS, self.students_at_once):
             yield self.advance(data, chunk, self.fresh()).outputs.at(chunk.counted())
 
-    def logits(self, data: Sequence[Sequences], part: Part) -> ndarray:
+    def logits(self, data: Data, part: Part) -> ndarray:
         return np.concatenate([outputs.logit for outputs in self.stream(data, part)])
 
-    def walk(self, data: Sequence[Sequences], part: Part) -> Iterator[Walked]:
+    def walk(self, data: Data, part: Part) -> Iterator[Walked]:
         """One counted answer at a time, for all of a part's students who have one left."""
         counts = part.stop - part.scored
         part = part[np.argsort(-counts, kind="stable")]  # those who finish drop off the end
@@ -172,29 +224,31 @@ class Ensemble:
             yield Walked(step, outputs.at(step.counted()), states)
             start = step.stop
 
-    def bags(self, questions: Sequence[Question]) -> list[Asked]:
-        """The questions as each member takes them, for `ask`."""
+    def bags(self, questions: Sequence[Question]) -> Questions:
+        """For `ask`. They follow what is learned, until a new item or skill is observed."""
+        questions = list(map(self.learned.resolved, questions))
         found = []
         for model in self.models:
             encoded = model.vocabulary.encode(questions, model.item_inputs)
             item_inputs = {name: torch.from_numpy(x) for name, x in encoded.item_inputs.items()}
             found.append(Asked(encoded.codes, Bags.of(encoded.table), item_inputs))
-        return found
+        return Questions(found, self.learned.terms(questions) if self.learned else None)
 
     @torch.inference_mode()
     def ask(
         self,
-        bags: Sequence[Asked],
+        bags: Questions,
         states: States,
         chosen: ndarray | None = None,
         given: Mapping[str, float] | None = None,
     ) -> Outputs:
         """Each student's next prediction for each question, or for their own row of `chosen`.
 
-        `given` holds inputs that all share. Without a time, each is asked at their last answer.
+        `given` holds inputs that all share. They are asked at its "stamp", and without one, each
+        at their last answer.
         """
         outputs = []
-        for member, asked in enumerate(bags):
+        for member, asked in enumerate(bags.members):
             groups = []
             for students in self._groups(states, member, asked):
                 group = states.at(students)
@@ -208,7 +262,10 @@ class Ensemble:
                     prediction = self.askers[member].ask_each(asked.bags, state, inputs, own)
                     groups.append(Outputs.of(prediction))
             outputs.append(Outputs.join(groups))
-        return self._blend(outputs)
+        if bags.terms is None:
+            return self._blend(outputs)
+        shift = self.learned.shifts_at(bags.terms)
+        return self._blend(outputs).shifted(shift if chosen is None else shift[chosen])
 
     def _groups(self, states: States, member: int, asked: Asked) -> list[slice]:
         """The students to ask at once. Only a state can tell a model how many there are."""
@@ -222,14 +279,33 @@ class Ensemble:
         last_stamp = np.full(1, np.nan) if states.last_stamp is None else states.last_stamp
         known = {}
         for name in inputs_of(self.models[member]).before:
-            if name == "time" and name not in given:
-                known[name] = torch.tensor(last_stamp)
+            if name == "time":
+                known[name] = torch.tensor(_time_of(given.get("stamp", np.nan), last_stamp))
             else:
-                dtype = torch.float64 if name in CLOCK else torch.float32
-                known[name] = torch.full(last_stamp.shape, given.get(name, np.nan), dtype=dtype)
+                value = given.get(name, np.nan)
+                known[name] = torch.full(last_stamp.shape, value, dtype=torch.float32)
         return known
 
     def _blend(self, outputs: Sequence[Outputs]) -> Outputs:
         if len(outputs) == 1:
             return outputs[0]
         return Outputs.join(outputs, lambda arrays: sum(map(np.multiply, arrays, self.weights)))
+
+
+def _united(vocabularies: Sequence[Vocabulary]) -> Vocabulary:
+    if len(vocabularies) == 1:
+        return vocabularies[0]
+    united = {}
+    for name in "items", "skills", "item_skills", "skill_names":
+        entries = ChainMap(*(getattr(vocabulary, name) for vocabulary in vocabularies))
+        united[name] = dict(sorted(entries.items()))
+    tags = {vocabulary.tag for vocabulary in vocabularies}
+    return Vocabulary(tags.pop() if len(tags) == 1 else "both", **united)
+
+
+def _time_of(stamp: float, last_stamp: ndarray) -> ndarray:
+    """Each student's `time` for a question at `stamp`, or if that is NaN, at their last answer."""
+    if np.isnan(stamp):
+        return last_stamp
+    previous = np.where(np.isnan(last_stamp), model_inputs.before_first(stamp), last_stamp)
+    return model_inputs.shown_at(stamp, previous)

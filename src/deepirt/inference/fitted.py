@@ -21,7 +21,7 @@ SAME_ABILITY = 1e-4  # logits; float32's rounding
 
 
 def items(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
-    """A row for each training item. What neither the model nor `analysis` knows is NaN."""
+    """A row for each item. What neither the model nor `analysis` knows is NaN."""
     vocabulary = ensemble.vocabulary
     ids = list(vocabulary.items)
 
@@ -43,7 +43,8 @@ def items(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
             columns |= _own_view(ensemble, asked)
         elif "difficulty" in asked:
             columns["difficulty_term"] = asked["difficulty"]
-    return pd.DataFrame(columns | _tag_values(ensemble, vocabulary.item_tags, ids))
+    columns |= _observed(ensemble, "item", ids)
+    return pd.DataFrame(columns | _tag_values(ensemble, ensemble.learned.trained.item_tags, ids))
 
 
 def skills(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
@@ -55,7 +56,9 @@ def skills(ensemble: Ensemble, analysis: ItemAnalysis) -> pd.DataFrame:
     probes = Probes(ensemble)
     columns = probes.names() | {"answers": list(vocabulary.skills.values())}
     columns |= _own_view(ensemble, _first_row(probes.ask(ensemble.fresh())))
-    table = pd.DataFrame(columns | _tag_values(ensemble, vocabulary.skill_tags, probes.skills))
+    columns |= _observed(ensemble, "skill", probes.skills)
+    columns |= _tag_values(ensemble, ensemble.learned.trained.skill_tags, probes.skills)
+    table = pd.DataFrame(columns)
     if vocabulary.item_tags:  # then a skill's figure is the mean of its items' rows
         by_item = items(ensemble, analysis).explode("skills").fillna({"skills": NO_SKILL})
         means = by_item.groupby("skills")[["difficulty", "p_new"]].mean()
@@ -98,14 +101,23 @@ def _own_view(ensemble: Ensemble, asked: dict[str, np.ndarray]) -> dict[str, np.
     return columns
 
 
+def _observed(ensemble: Ensemble, kind: str, ids: list[str]) -> dict[str, Any]:
+    """Once anything was observed: each one's answers since training, and its own shift."""
+    if not ensemble.learned:
+        return {}
+    entries = ensemble.learned.record().get(kind, {})
+    own = [entries.get(name, {"answers": 0, "shift": 0.0}) for name in ids]
+    return {"observed": [x["answers"] for x in own], "shift": [x["shift"] for x in own]}
+
+
 def _tag_values(ensemble: Ensemble, tags: dict[str, int], ids: list[str]) -> dict[str, Any]:
     """A single model's further parameters for these items or skills, if it has any."""
     if len(ensemble.models) > 1 or not tags:
         return {}
-    rows = [tags[name] for name in ids]
+    rows = [tags.get(name, -1) for name in ids]  # one first observed after training has none
     columns = {}
     for name, by_tag in ensemble.models[0].tag_values().items():
-        values = np.asarray(by_tag)[rows]
+        values = pd.Series(np.asarray(by_tag)).reindex(rows).to_numpy()
         if not pd.isna(values).all():
             columns[name] = values
     return columns

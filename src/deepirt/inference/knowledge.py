@@ -1,6 +1,8 @@
 """Knowledge states: what a model would predict for each skill, at a point in a history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,10 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
+from deepirt.data import inputs
 from deepirt.data.log import Log, Question, offsets_of, spans, texts
 from deepirt.data.parts import Part
-from deepirt.data.vocabulary import NO_SKILL
-from deepirt.inference.ensemble import STEPS, Asked, Ensemble, States
+from deepirt.data.vocabulary import NO_SKILL, Vocabulary
+from deepirt.errors import DeepIRTError
+from deepirt.inference import tries, uncertainty
+from deepirt.inference.ensemble import STEPS, Data, Ensemble, Questions, States
+from deepirt.inference.tries import Tries
+from deepirt.inference.uncertainty import THRESHOLD, Evidence
 
 # Every student is asked every question, so a larger bank is stood for by some of its items.
 MOST_ITEMS = 4096
@@ -19,6 +26,21 @@ LEAST_A_SKILL = 16
 ROWS_AT_ONCE = 2_000_000
 
 Shares = dict[Question, float]  # the questions that stand for a skill, with weights that sum to 1
+
+
+class Means(NamedTuple):
+    """Skill k is the weighted mean of the entries from offsets[k] up to offsets[k + 1]."""
+
+    questions: list[Question]  # distinct
+    place: ndarray  # [entries], among the questions
+    weight: ndarray  # [entries]
+    offsets: ndarray
+
+    def of(self, values: ndarray) -> ndarray:
+        """From [students, questions] to [students, skills]."""
+        if len(self.place) == len(self.offsets) - 1:
+            return values[:, self.place]
+        return np.add.reduceat(values[:, self.place] * self.weight, self.offsets[:-1], 1)
 
 
 class Probes:
@@ -38,12 +60,32 @@ class Probes:
         skills = [self.skills[place] for place in places]
         return Probes(self.ensemble, {skill: self._shares[skill] for skill in skills})
 
-    @cached_property
-    def _shares(self) -> Mapping[str, Shares]:
-        return self._given or _all_shares(self.ensemble)
+    def including(self, skills: Iterable[str]) -> "Probes":
+        """With these skills too. One that the model does not know is an average question."""
+        new = {k: {Question("?", (k,)): 1.0} for k in skills if k not in self.place}
+        return Probes(self.ensemble, {**self._shares, **new}) if new else self
 
     @cached_property
-    def _questions(self) -> "_Questions":
+    def place(self) -> dict[str, int]:
+        return {skill: n for n, skill in enumerate(self.skills)}
+
+    def places(self, skills: Iterable[str]) -> list[int]:
+        """Of those that it has."""
+        return [self.place[skill] for skill in skills if skill in self.place]
+
+    @cached_property
+    def items(self) -> ndarray:
+        """How many each skill has, and at least 1."""
+        vocabulary = self.vocabulary
+        counts = Counter(k for item in vocabulary.items for k in self.of(Question(item, ())))
+        return np.array([counts[skill] or 1 for skill in self.skills])
+
+    @cached_property
+    def _shares(self) -> Mapping[str, Shares]:
+        return self._given or _all_shares(self.ensemble, self.vocabulary)
+
+    @cached_property
+    def means(self) -> Means:
         place: dict[Question, int] = {}
         places = []
         weights: list[float] = []
@@ -51,17 +93,20 @@ class Probes:
             places += [place.setdefault(question, len(place)) for question in shares]
             weights += shares.values()
         offsets = offsets_of([len(shares) for shares in self._shares.values()])
-        bags = self.ensemble.bags(list(place))
-        return _Questions(bags, np.array(places), np.array(weights), offsets)
+        return Means(list(place), np.array(places), np.array(weights), offsets)
+
+    @cached_property
+    def _bags(self) -> Questions:
+        return self.ensemble.bags(self.means.questions)
 
     @property
     def size(self) -> int:
         """How many questions each student is asked, at most."""
-        return len(self._questions.place)
+        return len(self.means.place)
 
     def of(self, question: Question) -> tuple[str, ...]:
         """The skills that a question practises."""
-        return self.vocabulary.skills_of(question) if self.vocabulary.skills else (question.item,)
+        return self.ensemble.practised(question).skills
 
     def names(self) -> dict[str, Any]:
         """The columns that name the skills."""
@@ -72,25 +117,47 @@ class Probes:
 
     def ask(self, states: States, given: Mapping[str, float] | None = None) -> dict[str, ndarray]:
         """Each column as [students, skills]: the mean over the skill's questions."""
-        bags, place, weight, offsets = self._questions
-        found = self.ensemble.ask(bags, states, given=given).columns()
-        if len(place) == len(self.skills):
-            return {name: x[:, place] for name, x in found.items()}
-        return {
-            name: np.add.reduceat(x[:, place] * weight, offsets[:-1], 1)
-            for name, x in found.items()
+        found = self.ensemble.ask(self._bags, states, given=given).columns()
+        return {name: self.means.of(values) for name, values in found.items()}
+
+    def evidence(self, tried: Tries, stamp: float) -> Evidence:
+        """One live student's, at `stamp`."""
+        answers = [0] * len(self.skills)
+        questions = [0] * len(self.skills)
+        last = [math.nan] * len(self.skills)
+        for question, own in tried.items():
+            for k in self.places(question.skills):
+                answers[k] += own.answers
+                questions[k] += 1 if question.item else own.answers
+                if own.stamp > last[k] or math.isnan(last[k]):
+                    last[k] = own.stamp
+        return Evidence(np.array(answers), np.array(questions), stamp - np.array(last))
+
+    def judged(
+        self, asked: dict[str, ndarray], evidence: Evidence, threshold: float
+    ) -> dict[str, ndarray]:
+        """A knowledge table's columns, from what `ask` gave and the evidence in the same shape."""
+        variance = uncertainty.variance(self.ensemble.spread, evidence, self.items)
+        low, high = uncertainty.interval(asked["p_correct"], variance)
+        columns = {
+            "answers": evidence.answers,
+            "p_correct": asked["p_correct"],
+            "low": low,
+            "high": high,
+            "mastered": uncertainty.is_mastered(low, evidence, self.items, threshold),
         }
+        return columns | asked
 
     def ask_each(self, states: States, own: ndarray) -> dict[str, ndarray]:
         """As `ask`, for each student's `own` skills [students, any]."""
-        bags, place, weight, offsets = self._questions
+        _, place, weight, offsets = self.means
         entries = spans(offsets[own.ravel()], offsets[own.ravel() + 1])
         sizes = np.diff(offsets)[own]
         # A student with fewer questions than the most is asked the first one for the rest.
         is_real = np.arange(sizes.sum(1).max()) < sizes.sum(1)[:, None]
         chosen = np.zeros(is_real.shape, np.int64)
         chosen[is_real] = place[entries]
-        found = self.ensemble.ask(bags, states, chosen).columns()
+        found = self.ensemble.ask(self._bags, states, chosen).columns()
         starts = offsets_of(sizes.ravel())[:-1]
         return {
             name: np.add.reduceat(x[is_real] * weight[entries], starts).reshape(own.shape)
@@ -101,19 +168,17 @@ class Probes:
         """Which skills each of the log's questions practises: sparse [questions, skills]."""
         from scipy import sparse
 
-        place = {skill: n for n, skill in enumerate(self.skills)}
         rows = []
         columns = []
         for row, question in enumerate(log.questions):
-            for skill in self.of(question):
-                if skill in place:
-                    rows.append(row)
-                    columns.append(place[skill])
+            for place in self.places(self.of(question)):
+                rows.append(row)
+                columns.append(place)
         cells = np.array(rows, np.int64), np.array(columns, np.int64)
-        shape = len(log.questions), len(place)
+        shape = len(log.questions), len(self.skills)
         return sparse.csr_array((np.ones(len(rows), np.int32), cells), shape)
 
-    def trace(self, data: Any, part: Part, own: ndarray | None = None) -> dict[str, ndarray]:
+    def trace(self, data: Data, part: Part, own: ndarray | None = None) -> dict[str, ndarray]:
         """Each column after each counted answer: [answers, all skills or the student's `own`]."""
         answers = part.answers()
         order = answers.argsort()
@@ -129,23 +194,14 @@ class Probes:
         return found
 
 
-class _Questions(NamedTuple):
-    """Skill k is the weighted mean of the entries from offsets[k] up to offsets[k + 1]."""
-
-    bags: list[Asked]
-    place: ndarray  # [entries], among the bags
-    weight: ndarray  # [entries]
-    offsets: ndarray
-
-
-def _all_shares(ensemble: Ensemble) -> dict[str, Shares]:
-    vocabulary = ensemble.vocabulary
+def _all_shares(ensemble: Ensemble, vocabulary: Vocabulary) -> dict[str, Shares]:
     if not vocabulary.skills:
         return {item: {Question(item, ()): 1.0} for item in vocabulary.items}
     questions = [Question(item, ()) for item in vocabulary.item_tags]
     is_large = len(questions) > MOST_ITEMS
     if is_large:
-        ease = ensemble.ask(ensemble.bags(questions), ensemble.fresh()).logit[0]
+        as_trained = ensemble.bags(questions)._replace(terms=None)
+        ease = ensemble.ask(as_trained, ensemble.fresh()).logit[0]
         # Rounded, so that another machine's arithmetic seldom changes the order.
         questions = [questions[n] for n in ease.round(3).argsort(kind="stable")]
 
@@ -175,51 +231,54 @@ def _stratified(items: list[Question], most: int) -> Shares:
     return {items[run[len(run) // 2]]: len(run) / len(items) for run in runs}
 
 
-class _Moments(NamedTuple):
-    """Knowledge at some points in students' histories."""
-
-    last: ndarray  # [moments], the answer that each comes after
-    practised: ndarray  # [moments, skills], the student's answers on the skill so far
-    columns: dict[str, ndarray]  # each [moments, skills]
-
-
-def tables(ensemble: Ensemble, log: Log, every_step: bool) -> Iterator[pd.DataFrame]:
-    """The tidy table, a few students at a time."""
+def tables(
+    ensemble: Ensemble,
+    log: Log,
+    every_step: bool,
+    time: Any = None,
+    threshold: float = THRESHOLD,
+) -> Iterator[pd.DataFrame]:
+    """See `Tracer.knowledge`. It comes a few students at a time."""
+    uncertainty.check_threshold(threshold)
+    given = {}
+    if time is not None:
+        given["stamp"] = inputs.second_of(time)
+        log = _up_to(log, given["stamp"])
     probes = Probes(ensemble)
     data = ensemble.encode(log)
-    membership = probes.membership(log)
+    practice = tries.Practice(log, probes.membership(log), ensemble.practised)
     students = texts(log.students)
     names = probes.names()
     skills = len(probes.skills)
     most_students = min(max(1, ROWS_AT_ONCE // probes.size), ensemble.students_at_once)
     most_steps = ROWS_AT_ONCE // skills if every_step else 4 * STEPS
-    find_moments = _after_each_answer if every_step else _after_the_last_answer
     for part in Part.of(log).chunks(most_steps, most_students):
-        moments = find_moments(probes, data, part, membership[log.question[part.answers()]])
-        student = log.student_of(moments.last)
+        if every_step:
+            last = part.answers()
+            asked = probes.trace(data, part)
+            evidence = practice.after_each(part)
+        else:
+            last = part.stop - 1
+            asked = probes.ask(ensemble.advance(data, part, ensemble.fresh()).states, given)
+            evidence = practice.after_all(part, given.get("stamp"))
+        student = log.student_of(last)
         skill = np.tile(np.arange(skills), len(student))
         columns = {
             "student": students.take(student.repeat(skills)),
-            "step": (moments.last - log.offsets[student] + 1).repeat(skills),
+            "step": (last - log.offsets[student] + 1).repeat(skills),
         }
         columns |= {name: column.take(skill) for name, column in names.items()}
-        columns["answers"] = moments.practised.ravel()
-        columns |= {name: values.ravel() for name, values in moments.columns.items()}
+        judged = probes.judged(asked, evidence, threshold)
+        columns |= {name: values.ravel() for name, values in judged.items()}
         yield pd.DataFrame(columns, copy=False)
 
 
-def _after_each_answer(probes: Probes, data: Any, part: Part, practice: Any) -> _Moments:
-    """`practice` is sparse: [the part's answers, skills]."""
-    practised = practice.toarray().astype(np.int64)
-    for own in np.split(practised, (part.stop - part.start).cumsum()[:-1]):
-        own.cumsum(0, out=own)
-    return _Moments(part.answers(), practised, probes.trace(data, part))
-
-
-def _after_the_last_answer(probes: Probes, data: Any, part: Part, practice: Any) -> _Moments:
-    states = probes.ensemble.advance(data, part, probes.ensemble.fresh()).states
-    skills = len(probes.skills)
-    step, skill = practice.nonzero()
-    student = np.arange(len(part)).repeat(part.stop - part.start)[step]
-    practised = np.bincount(student * skills + skill, minlength=len(part) * skills)
-    return _Moments(part.stop - 1, practised.reshape(-1, skills), probes.ask(states))
+def _up_to(log: Log, stamp: float) -> Log:
+    """The answers that had been given by then, and their students."""
+    if "time" not in log.extras:
+        raise DeepIRTError("time needs a log whose times vary. Add them, or leave time out.")
+    kept = np.flatnonzero(inputs.seconds(log.extras["time"]) <= stamp)
+    if not len(kept):
+        raise DeepIRTError("time is before the log's first answer. Pass a later one.")
+    students, lengths = np.unique(log.student_of(kept), return_counts=True)
+    return log.take(kept, [log.students[n] for n in students], offsets_of(lengths))

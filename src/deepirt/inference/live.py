@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -18,59 +17,16 @@ from deepirt.data.parts import Part
 from deepirt.data.readers import values
 from deepirt.data.readers.coded import cell_text
 from deepirt.data.readers.options import Options
-from deepirt.errors import DeepIRTError
-from deepirt.fast.steppers import Given, stepper_for
-from deepirt.inference import knowledge, states, storage
-from deepirt.inference.ensemble import Ensemble, States
+from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
+from deepirt.fast.steppers import Given
+from deepirt.inference import recommend, states, tries, uncertainty
+from deepirt.inference.ensemble import STEPS, States
+from deepirt.inference.live_model import LiveModel, Prepared, listed, question_of
+from deepirt.inference.tries import Tried
+from deepirt.inference.uncertainty import THRESHOLD
 from deepirt.models.contract import State
 
-_CACHED = 50_000  # prepared questions
-_NOTHING: Given = {}
-
-
-class LiveModel:
-    """What all of one tracer's live students share. Any thread may use it."""
-
-    def __init__(self, ensemble: Ensemble) -> None:
-        self.ensemble = ensemble
-        self.steppers = list(map(stepper_for, ensemble.models, ensemble.askers))
-        self.uses_clock = ensemble.inputs.uses_clock
-        self.known = {**model_inputs.BUILT_IN, **ensemble.inputs.by_answer}
-        del self.known["stamp"]  # which is `time`, to a caller
-        self.prepared = lru_cache(_CACHED)(self._prepare)
-        self.bags = lru_cache(64)(ensemble.bags)
-
-    def _prepare(self, question: Question) -> list[Any]:
-        return [stepper.prepare(question) for stepper in self.steppers]
-
-    @cached_property
-    def fingerprint(self) -> bytes:
-        return storage.fingerprint(self.ensemble)
-
-    @cached_property
-    def examples(self) -> list[states.Example]:
-        found = []
-        for model, stepper in zip(self.ensemble.models, self.steppers, strict=True):
-            state = stepper.update(stepper.prepare(Question("?", ())), 0, None, _NOTHING)
-            found.append(states.Example(state, model.state_grows))
-        return found
-
-    @cached_property
-    def probes(self) -> knowledge.Probes:
-        return knowledge.Probes(self.ensemble)
-
-
-def question_of(item: Any, skills: Any) -> Question:
-    """Ids are spelled as a reader would spell them, so 7 is the item "7"."""
-    if skills is None:
-        skills = ()
-    elif isinstance(skills, str) or not isinstance(skills, Iterable):
-        skills = [skills]
-    named = set(map(cell_text, skills)) - {""}
-    question = Question("" if item is None else cell_text(item), tuple(sorted(named)))
-    if not question.item and not question.skills:
-        raise DeepIRTError("A question needs an item or skills.")
-    return question
+CLOCK_SKEW = 60.0  # seconds by which a time may lie before the last answer's, as clocks differ
 
 
 class Student:
@@ -78,19 +34,28 @@ class Student:
 
     Every method's `time` is a datetime, or seconds as in the log. Without it, no time has passed
     since the student's last answer. A model ignores a time or duration that it does not use.
+    A call that raises an error changes nothing. A pickled student takes a copy of the model along.
 
     Attributes:
         answers: How many the student has given.
     """
 
-    def __init__(self, model: LiveModel) -> None:
+    def __init__(self, model: LiveModel, fallback: bool = False) -> None:
         self._model = model
-        self._states: list[State | None] = [None] * len(model.steppers)
+        self._fallback = fallback
+        self._states: list[State | None] = [None] * len(model.ensemble.models)
+        self._tries: tries.Tries = {}
         self._last_stamp = math.nan
         self.answers = 0
 
     def __repr__(self) -> str:
         return f"<Student after {self.answers:,} answers>"
+
+    def __reduce__(self) -> Any:
+        return Student, (self._model, self._fallback), self.to_bytes()
+
+    def __setstate__(self, saved: bytes) -> None:
+        self._restore(saved)
 
     def predict(
         self, item: Any = None, skills: Any = None, time: Any = None, **inputs: Any
@@ -103,12 +68,10 @@ class Student:
             time: When it is shown.
             inputs: The model's own inputs that are known before the answer.
         """
-        model = self._model
         given = self._given(time, inputs, answered=False)
-        weights = model.ensemble.weights
-        logit = 0.0
-        for n, prepared in enumerate(model.prepared(question_of(item, skills))):
-            logit += weights[n] * model.steppers[n].logit(prepared, self._states[n], given)
+        question = self._question(item, skills)
+        logit = self._logit(self._model.prepared(question), given)
+        logit -= self._model.learned.shift(question)
         return 0.5 + 0.5 * math.tanh(logit / 2)
 
     def update(
@@ -117,6 +80,7 @@ class Student:
         skills: Any = None,
         correct: Any = None,
         time: Any = None,
+        observe: bool = False,
         **inputs: Any,
     ) -> None:
         """Takes in one answer.
@@ -126,6 +90,7 @@ class Student:
             skills: Its skill or skills, which can be left out for an item that training saw.
             correct: True or False, or any spelling that a file may have.
             time: The answer's timestamp.
+            observe: Let the item learn from this answer too, as `Tracer.observe` would.
             inputs: `duration` in seconds, `hints`, `errors`, and the model's own inputs.
         """
         result = correct if type(correct) is bool else values.result(cell_text(correct), Options())
@@ -133,11 +98,18 @@ class Student:
             raise DeepIRTError(f"correct is {correct!r}; pass True or False.")
         model = self._model
         given = self._given(time, inputs, answered=True)
+        question = self._question(item, skills)
+        prepared = model.prepared(question)
+        if observe:
+            before = {name: x for name, x in given.items() if model.known.get(name) == "before"}
+            model.learned.learn_one(question, self._logit(prepared, before), result)
         after: list[State | None] = []
-        for n, prepared in enumerate(model.prepared(question_of(item, skills))):
-            after.append(model.steppers[n].update(prepared, result, self._states[n], given))
+        for n, own in enumerate(prepared.members):
+            after.append(model.steppers[n].update(own, result, self._states[n], given))
         self._states = after
-        self._last_stamp = given.get("stamp", math.nan)
+        self._last_stamp = given["stamp"]
+        latest = Tried(1, self.answers, self._last_stamp, bool(result))
+        tries.add(self._tries, prepared.practised, latest)
         self.answers += 1
 
     def predict_many(
@@ -156,21 +128,70 @@ class Student:
             inputs: The model's own inputs that are known before the answer, for all candidates.
         """
         given = self._given(time, inputs, answered=False)
-        questions = _candidates(items, skills)
-        if not questions:
+        bags = self._model.catalog.bags(listed(items, skills), self._fallback)
+        if bags is None:
             return np.empty(0)
-        asked = self._model.ensemble.ask(self._model.bags(questions), self._now(), given=given)
-        return asked.columns()["p_correct"][0]
+        return self._model.ensemble.ask(bags, self._now(), given=given).chance()[0]
 
-    def knowledge(self, time: Any = None) -> pd.DataFrame:
-        """What the student knows at `time`, a row for each skill."""
-        probes = self._model.probes
-        asked = probes.ask(self._now(), self._given(time, {}, answered=False))
-        return pd.DataFrame(probes.names() | {name: x[0] for name, x in asked.items()})
+    def knowledge(self, time: Any = None, threshold: float = THRESHOLD) -> pd.DataFrame:
+        """What the student knows, a row for each skill.
+
+        `answers` counts their own on the skill. `p_correct` is the mean chance on its items, and
+        `low` to `high` a 90% interval for it. `mastered` needs answers on the skill itself.
+
+        Args:
+            time: The moment to look from.
+            threshold: The chance that `low` must reach for a skill to be `mastered`.
+        """
+        uncertainty.check_threshold(threshold)
+        given = self._given(time, {}, answered=False)
+        probes = self._model.catalog.probes
+        asked = {name: x[0] for name, x in probes.ask(self._now(), given).items()}
+        evidence = probes.evidence(self._tries, given["stamp"])
+        return pd.DataFrame(probes.names() | probes.judged(asked, evidence, threshold))
+
+    def recommend(
+        self,
+        n: int = 3,
+        goal: str = "practice",
+        items: Iterable[Any] | None = None,
+        skills: Iterable[Any] | None = None,
+        time: Any = None,
+        *,
+        target: float = recommend.TARGET,
+        threshold: float = THRESHOLD,
+        margin: float = recommend.MARGIN,
+        **inputs: Any,
+    ) -> pd.DataFrame:
+        """What to ask next, best first: `item`, `skill`, `p_correct` and `reason`.
+
+        No rows means that the goal is met, or that no candidate serves it.
+
+        Args:
+            n: How many rows, at most.
+            goal: "practice" on skills not yet mastered, "test" to learn most about the student,
+                or "review" of skills that are fading.
+            items: The candidates' ids; by default, every item.
+            skills: Each candidate's skills.
+            time: When the question would be shown.
+            target: The chance of a right answer that practice and review aim at.
+            threshold: As for `knowledge`.
+            margin: A test leaves a skill once its interval is no wider than twice this.
+            inputs: The model's own inputs that are known before the answer, for all candidates.
+        """
+        check_count("n", n)
+        check_choice("goal", goal, recommend.GOALS)
+        check_number("target", target, below=1)
+        check_number("margin", margin, below=1)
+        uncertainty.check_threshold(threshold)
+        given = self._given(time, inputs, answered=False)
+        bank = self._model.catalog.bank(listed(items, skills), self._fallback)
+        now = recommend.Now(self._now(), self._tries, self.answers, given["stamp"], given)
+        return recommend.recommend(bank, now, goal, n, recommend.Wishes(target, threshold, margin))
 
     def to_bytes(self) -> bytes:
         """The state alone, for `tracer.student(state=...)`. It holds no student's id."""
-        stored = states.Stored(self.answers, self._last_stamp, self._states)
+        stored = states.Stored(self.answers, self._last_stamp, self._states, self._tries)
         return states.to_bytes(stored, self._model.fingerprint)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -182,20 +203,44 @@ class Student:
     def _now(self) -> States:
         return States(self._states, np.array([self._last_stamp]) if self.answers else None)
 
+    def _question(self, item: Any, skills: Any) -> Question:
+        question = question_of(item, skills)
+        if not self._fallback:
+            self._model.check_known(question)
+        return question
+
+    def _logit(self, prepared: Prepared, given: Given) -> float:
+        """The model's own, without what was learned since."""
+        model = self._model
+        logit = 0.0
+        for n, own in enumerate(prepared.members):
+            logit += model.ensemble.weights[n] * model.steppers[n].logit(
+                own, self._states[n], given
+            )
+        return logit
+
     def _given(self, time: Any, inputs: Mapping[str, Any], answered: bool) -> Given:
         """One step's inputs, as `Sequences.batch` would find them in a log."""
-        if time is None and not inputs and not self._model.uses_clock:
-            return _NOTHING
-        given = {name: self._number(name, x, answered) for name, x in inputs.items()}
         previous = self._last_stamp
-        if time is None:
-            given["stamp"] = given["time"] = previous
-        else:
-            stamp = given["stamp"] = model_inputs.second_of(time)
+        given = {"stamp": previous, "time": previous}
+        for name, value in inputs.items():
+            given[name] = self._number(name, value, answered)
+        if time is not None:
+            stamp = model_inputs.second_of(time)
+            self._check_not_before(stamp, "time is")
             if math.isnan(previous):
                 previous = model_inputs.before_first(stamp)
+            given["stamp"] = stamp
             given["time"] = model_inputs.shown_at(stamp, previous)
-        return given if self._model.uses_clock else given | {"stamp": math.nan}
+        return given
+
+    def _check_not_before(self, stamp: float, what: str) -> None:
+        early = self._last_stamp - stamp
+        if early > CLOCK_SKEW:
+            raise DeepIRTError(
+                f"{what} {early:,.0f} seconds before this student's last answer. Check its zone "
+                "and unit. To put in a late answer, rebuild the student with history=."
+            )
 
     def _number(self, name: str, value: Any, answered: bool) -> float:
         known = self._model.known
@@ -207,6 +252,8 @@ class Student:
             return math.nan
         if not isinstance(value, float | int | Real) or math.isinf(value):
             raise DeepIRTError(f"{name} is {value!r}; pass a number, or None if it is unknown.")
+        if value < 0 and name in model_inputs.BUILT_IN:
+            raise DeepIRTError(f"{name} is {value!r}; pass 0 or more, or None if it is unknown.")
         return float(value)
 
     def _replay(self, log: Log) -> None:
@@ -214,34 +261,67 @@ class Student:
             raise DeepIRTError(
                 f"The history has {len(log.students):,} students. Pass one's answers."
             )
+        self._check_not_before(
+            model_inputs.stamps(log, log.offsets[:1]).item(), "The history starts"
+        )
         ensemble = self._model.ensemble
         after = ensemble.advance(ensemble.encode(log), Part.of(log), self._now()).states
+        for question, tried in tries.of_students(log, ensemble.practised)[0].items():
+            tries.add(self._tries, question, tried._replace(step=self.answers + tried.step))
         self._states = list(after.members)
         self._last_stamp = math.nan if after.last_stamp is None else after.last_stamp.item()
         self.answers += len(log)
 
     def _restore(self, saved: bytes | str | PathLike[str]) -> None:
-        if not isinstance(saved, bytes | bytearray | memoryview):
+        if isinstance(saved, str | PathLike):
             try:
                 saved = Path(saved).expanduser().read_bytes()
-            except OSError as error:
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", error)
                 raise DeepIRTError(
-                    f"Cannot read {saved!s}: {error.strerror}. Check the path."
+                    f"Cannot read {saved!s:.200}: {cause}. Check the path."
                 ) from error
-        stored = states.from_bytes(bytes(saved), self._model.fingerprint, self._model.examples)
+        if not isinstance(saved, bytes | bytearray | memoryview):
+            raise DeepIRTError(f"A state comes as bytes or a path, not {type(saved).__name__}.")
+        self._become(states.from_bytes(bytes(saved), self._model.fingerprint, self._model.examples))
+
+    def _become(self, stored: states.Stored) -> None:
         self._states = stored.members
+        self._tries = stored.tries
         self._last_stamp = stored.last_stamp
         self.answers = stored.answers
 
 
-def _candidates(items: Iterable[Any] | None, skills: Iterable[Any] | None) -> tuple[Question, ...]:
-    mend = "Pass a list of items, a list of their skills, or both at one length."
-    if isinstance(items, str) or isinstance(skills, str) or (items is None and skills is None):
-        raise DeepIRTError(mend)
-    item_list = [] if items is None else list(items)
-    skill_list = [None] * len(item_list) if skills is None else list(skills)
-    if items is None:
-        item_list = [None] * len(skill_list)
-    if len(item_list) != len(skill_list):
-        raise DeepIRTError(mend)
-    return tuple(map(question_of, item_list, skill_list))
+class ById(dict[str, Student]):
+    """Ids are text, and 7 finds the student "7"."""
+
+    def __missing__(self, student: Any) -> Student:
+        if cell_text(student) in self:
+            return self[cell_text(student)]
+        raise KeyError(student)
+
+
+def rebuild(model: LiveModel, log: Log, fallback: bool) -> ById:
+    """Each student's state is a slice of their batch's, which no other student writes to."""
+    ensemble = model.ensemble
+    data = ensemble.encode(log)
+    members: list[list[State | None]] = []  # by student
+    for part in Part.of(log).chunks(STEPS, ensemble.students_at_once):
+        after = ensemble.advance(data, part, ensemble.fresh()).states
+        by_member = [_each_student(state, len(part)) for state in after.members]
+        members += map(list, zip(*by_member, strict=True))
+    answers = np.diff(log.offsets).tolist()
+    last_stamps = model_inputs.stamps(log, log.offsets[1:] - 1).tolist()
+    tried = tries.of_students(log, ensemble.practised)
+
+    students = ById()
+    for n, name in enumerate(log.students):
+        students[name] = Student(model, fallback)
+        students[name]._become(states.Stored(answers[n], last_stamps[n], members[n], tried[n]))
+    return students
+
+
+def _each_student(state: State | None, students: int) -> list[State]:
+    if not state:
+        return [()] * students
+    return list(zip(*(tensor.split(1) for tensor in state), strict=True))

@@ -1,5 +1,6 @@
-"""A live student's state as bytes: a header, then compressed numbers. It holds no id."""
+"""A live student's state as bytes: a header, then compressed numbers. It holds no student's id."""
 
+import json
 import math
 import struct
 import zlib
@@ -11,7 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from deepirt.data.log import Question
 from deepirt.errors import DeepIRTError
+from deepirt.inference.tries import Tried, Tries
 from deepirt.models.contract import State
 
 MAGIC = b"deepirt student\n"
@@ -25,6 +28,7 @@ class Stored(NamedTuple):
     answers: int
     last_stamp: float
     members: list[State | None]
+    tries: Tries
 
 
 class Example(NamedTuple):
@@ -35,12 +39,14 @@ class Example(NamedTuple):
 
 
 def to_bytes(stored: Stored, fingerprint: bytes) -> bytes:
-    """The body is the last stamp, then each tensor's shape and numbers."""
+    """The body is the last stamp, each tensor's shape and numbers, and then the tries as JSON."""
     pieces = [np.float64(stored.last_stamp).tobytes()]
     for state in stored.members:
         for tensor in state or ():
             pieces.append(np.array(tensor.shape, np.int64).tobytes())
             pieces.append(tensor.numpy().tobytes())
+    rows = [(*question, *tried) for question, tried in stored.tries.items()]
+    pieces.append(json.dumps(rows, separators=(",", ":")).encode())
     header = _HEADER.pack(MAGIC, FORMAT, fingerprint, stored.answers)
     return header + zlib.compress(b"".join(pieces), 1)
 
@@ -54,7 +60,7 @@ def from_bytes(data: bytes, fingerprint: bytes, examples: Sequence[Example]) -> 
     if owner != fingerprint:
         raise DeepIRTError("This student state belongs to another model. Rebuild it with history=.")
 
-    # Format 1 has neither the stamp nor the shapes, which were always the example's.
+    # Format 1 has no stamp, no tries and no shapes, which were always the example's.
     body = _Body(data[_HEADER.size :])
     last_stamp = math.nan if version == 1 else body.take(torch.float64, []).item()
     members: list[State | None] = [None] * len(examples)
@@ -68,9 +74,21 @@ def from_bytes(data: bytes, fingerprint: bytes, examples: Sequence[Example]) -> 
                 raise DeepIRTError(_DAMAGED)
             tensors.append(body.take(like.dtype, shape))
         members[member] = tuple(tensors)
-    if body.left:
+    if version == 1 and body.left:
         raise DeepIRTError(_DAMAGED)
-    return Stored(answers, last_stamp, members)
+    return Stored(answers, last_stamp, members, {} if version == 1 else _tries(body, answers))
+
+
+def _tries(body: "_Body", answers: int) -> Tries:
+    try:
+        rows = json.loads(bytes(body.left))
+        tries = {Question(item, tuple(skills)): Tried(*rest) for item, skills, *rest in rows}
+    except (ValueError, TypeError) as error:
+        raise DeepIRTError(_DAMAGED) from error
+    # The header is outside the body's checksum.
+    if answers != max((tried.step + 1 for tried in tries.values()), default=answers):
+        raise DeepIRTError(_DAMAGED)
+    return tries
 
 
 def is_state(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """The files of a saved model: plain JSON and safetensors, so loading runs nothing from them."""
 
+import copyreg
 import hashlib
 import json
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -14,6 +15,7 @@ from deepirt.data.log import ItemVectors
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
 from deepirt.inference.ensemble import Ensemble
+from deepirt.inference.uncertainty import Spread
 from deepirt.models.classes import known_class
 from deepirt.models.contract import Model, class_name
 from deepirt.run_files import RunFiles
@@ -101,9 +103,8 @@ def save(folder: Path, ensemble: Ensemble, about: dict[str, Any]) -> None:
     files.write(path, weights)
     shared = about | {"config": without_paths(about["config"]), "data": _shared(about["data"])}
     run.metrics.unlink(missing_ok=True)  # so that it never describes another model
-    files.write_json(
-        run.manifest, {"format": FORMAT, "weights": path.name, **shared, "members": members}
-    )
+    manifest = {"format": FORMAT, "weights": path.name, **shared, "members": members}
+    files.write_json(run.manifest, manifest | _beside_the_models(ensemble))
     for old in folder.glob(run.weights("?" * 16).name):
         if old.name == earlier_weights and old != path:
             old.unlink()
@@ -140,20 +141,46 @@ def _load(run: RunFiles) -> Loaded:
     weights = (run.folder / Path(name).name).read_bytes()
     if _weights_path(run, weights).name != name:
         raise ValueError(f"{name} does not match its checksum")
-    tensors = safetensors.load(weights)
     members = about.pop("members")
-    with torch.random.fork_rng(devices=[]):  # building a model draws its first weights
-        models = [_build(n, member, tensors) for n, member in enumerate(members)]
-    torch.nn.ModuleList(models).load_state_dict(tensors)
+    classes = [known_class(member["class"]) for member in members]
+    beside = {name: about.pop(name, {}) for name in ("spread", "learned")}
+    ensemble = _rebuild(classes, Serialized(members, weights), beside)
 
     # Only a whole run directory knows where its log was.
     record = _record_in(run)
     if record and record["checksum"] == about["data"].get("checksum"):
         about["data"]["files"] = record["files"]
-    return Loaded(Ensemble(models, [float(member["weight"]) for member in members]), about)
+    return Loaded(ensemble, about)
 
 
-def _build(n: int, member: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Model:
+def _beside_the_models(ensemble: Ensemble) -> dict[str, Any]:
+    """What no student's state depends on."""
+    return {"spread": ensemble.spread._asdict(), "learned": ensemble.learned.record()}
+
+
+def _rebuild(classes: list[type[Model]], stored: Serialized, beside: dict[str, Any]) -> Ensemble:
+    tensors = safetensors.load(stored.weights)
+    with torch.random.fork_rng(devices=[]):  # building a model draws its first weights
+        models = [_build(n, classes[n], member, tensors) for n, member in enumerate(stored.members)]
+    torch.nn.ModuleList(models).load_state_dict(tensors)
+    weights = [float(member["weight"]) for member in stored.members]
+    ensemble = Ensemble(models, weights, Spread(**beside["spread"]))
+    ensemble.learned.restore(beside["learned"])
+    return ensemble
+
+
+def _for_pickle(ensemble: Ensemble) -> Any:
+    """As it is saved. Given tensors, multiprocessing would move them from under their views."""
+    classes = [type(model) for model in ensemble.models]
+    return _rebuild, (classes, serialize(ensemble), _beside_the_models(ensemble))
+
+
+copyreg.pickle(Ensemble, _for_pickle)
+
+
+def _build(
+    n: int, cls: type[Model], member: dict[str, Any], tensors: dict[str, torch.Tensor]
+) -> Model:
     """Takes the member's item vectors out of `tensors`."""
     stored = member["vocabulary"]
     item_skills = {item: tuple(skills) for item, skills in stored["item_skills"].items()}
@@ -162,7 +189,7 @@ def _build(n: int, member: dict[str, Any], tensors: dict[str, torch.Tensor]) -> 
         for name, items in stored.get("item_vectors", {}).items()
     }
     vocabulary = Vocabulary(**stored | {"item_skills": item_skills, "item_vectors": vectors})
-    return known_class(member["class"])(vocabulary, **member["arguments"]).eval()
+    return cls(vocabulary, **member["arguments"]).eval()
 
 
 def _vectors_key(member: int, name: str) -> str:

@@ -18,10 +18,12 @@ from deepirt.data.parts import Part
 from deepirt.data.readers import OPTIONS, Answers, read_log
 from deepirt.data.settings import DataSettings
 from deepirt.errors import DeepIRTError
-from deepirt.inference import fitted, knowledge, scores, storage
+from deepirt.inference import fitted, knowledge, live, observing, scores, storage
 from deepirt.inference.ensemble import Ensemble, Outputs
 from deepirt.inference.item_analysis import ItemAnalysis, analyze
-from deepirt.inference.live import LiveModel, Student
+from deepirt.inference.live import Student
+from deepirt.inference.live_model import LiveModel
+from deepirt.inference.uncertainty import THRESHOLD
 
 MAX_STATES = 100_000_000  # rows of a knowledge table held in memory
 
@@ -64,7 +66,12 @@ class Tracer:
 
     def _repr_html_(self) -> str:
         """For notebooks."""
-        labels = {"val": "validation", "test": "test", "baseline": "the items' mean rates"}
+        labels = {
+            "val": "validation",
+            "test": "test",
+            "test_online": "test, with items learning",
+            "baseline": "the items' mean rates",
+        }
         rows = {label: self.metrics[part] for part, label in labels.items() if part in self.metrics}
         table = pd.DataFrame.from_dict(rows, orient="index").to_html(float_format="{:.4f}".format)
         title = html.escape(" on ".join(filter(None, [self.name, self.data.get("name")])))
@@ -88,6 +95,7 @@ class Tracer:
         """Each answer, in the source's order, with what the model expected before it.
 
         Adds `p_correct`, and `ability`, `difficulty` or `mastery` where the model has them.
+        `unknown` marks the rows of which the model knows neither the item nor a skill.
         """
         log = self.read(source, **options)
         frame = next(self.predictions(log, len(log)))
@@ -100,14 +108,19 @@ class Tracer:
         source: Answers | None = None,
         students: Iterable[Any] | None = None,
         every_step: bool = False,
+        time: Any = None,
+        threshold: float = THRESHOLD,
         **options: Any,
     ) -> pd.DataFrame:
-        """A row for each student and skill.
+        """A row for each student and skill: the columns of `Student.knowledge`, and `step`.
 
         Args:
             source: The answers; by default, the run's own log.
             students: The ids of those to include; by default, all.
             every_step: After each answer, and not only after the last.
+            time: The moment to look from, with the answers given by then; by default, each
+                student's last answer.
+            threshold: The chance that `low` must reach for a skill to be `mastered`.
         """
         log = self.read(source, **options).only(students)
         vocabulary = self.ensemble.vocabulary
@@ -118,10 +131,26 @@ class Tracer:
                 f"That table would have {size:,} rows, past the limit of {MAX_STATES:,}. Choose "
                 "students, or write it to a file with `deepirt knowledge`."
             )
-        return pd.concat(knowledge.tables(self.ensemble, log, every_step), ignore_index=True)
+        tables = knowledge.tables(self.ensemble, log, every_step, time, threshold)
+        return pd.concat(tables, ignore_index=True)
+
+    def observe(self, source: Answers, history: Answers | None = None, **options: Any) -> None:
+        """Lets items and skills, new ones too, learn their difficulty from new answers.
+
+        Every later prediction follows, saved students stay valid, and `save` keeps what was
+        learned. Any thread may call it. Each answer should be observed once.
+
+        Args:
+            source: Answers that neither training nor an earlier call has had.
+            history: Their students' earlier answers. Without it, those students count as new.
+        """
+        if _is_empty(source):
+            return
+        earlier = None if history is None or _is_empty(history) else self.read(history, **options)
+        observing.observe(self.ensemble, self._read_named(source, **options), earlier)
 
     def items(self) -> pd.DataFrame:
-        """Each training item's answers, share right, difficulty, and chance for a new student."""
+        """Each item's training answers, share right, difficulty, and chance for a new student."""
         return fitted.items(self.ensemble, self._analysis)
 
     def skills(self) -> pd.DataFrame:
@@ -147,21 +176,38 @@ class Tracer:
         return self.config["refit"] or self.config["refit_epochs"] is not None
 
     def student(
-        self, history: Answers | None = None, state: bytes | str | PathLike[str] | None = None
+        self,
+        history: Answers | None = None,
+        state: bytes | str | PathLike[str] | None = None,
+        fallback: bool = False,
     ) -> Student:
-        """A live student, who is new unless given one of these, or both.
+        """A live student, who is new unless given a history, a state, or both.
 
         Args:
             history: One student's answers, which come after `state`.
             state: What `Student.to_bytes` gave, or the path that `Student.save` wrote.
+            fallback: Take a question whose item and skills are all unknown as an average one.
+                Otherwise it is an error, since it is often a typo.
         """
-        student = Student(self._live)
+        student = Student(self._live, fallback)
         if state is not None:
             student._restore(state)
-        is_empty = isinstance(history, pd.DataFrame) and history.empty
-        if history is not None and not is_empty:
+        if history is not None and not _is_empty(history):
             student._replay(self.read(history))
         return student
+
+    def students(
+        self, source: Answers | None = None, fallback: bool = False, **options: Any
+    ) -> dict[str, Student]:
+        """Every student of a log as a live student, by id, in one pass.
+
+        Args:
+            source: All of their answers; by default, the run's own log.
+            fallback: As for `student`.
+        """
+        if _is_empty(source):
+            return live.ById()
+        return live.rebuild(self._live, self.read(source, **options), fallback)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Writes all that `deepirt.load` needs: no student's id or answer, and no path.
@@ -210,6 +256,12 @@ class Tracer:
         if had_q_matrix and "q_matrix" not in self.files and "q_matrix" not in options:
             return _with_skills(log, self.ensemble.vocabulary.item_skills)
         return log
+
+    def _read_named(self, source: Answers | None, **options: Any) -> Log:
+        """Where the run's own log would be the wrong default."""
+        if source is None:
+            raise DeepIRTError("Answers come as a path or a DataFrame, not None.")
+        return self.read(source, **options)
 
     def _read_like_own(self, source: Answers, options: dict[str, Any]) -> Log:
         own = self._own_options()
@@ -263,16 +315,28 @@ class Tracer:
         )
 
     def logits(self, log: Log, part: Part) -> np.ndarray:
-        """For each of the part's answers that count."""
-        return self.ensemble.logits(self.ensemble.encode(log), part)
+        """For each of the part's answers that count.
+
+        The run's own log gets the model as trained, since its test answers may have been observed.
+        """
+        data = self.ensemble.encode(log)
+        if data.shift is not None and log.checksum == self.data.get("checksum"):
+            data = data._replace(shift=None)
+        return self.ensemble.logits(data, part)
 
     def predictions(self, log: Log, rows: int = 1 << 20) -> Iterator[pd.DataFrame]:
         """`predict`, so many rows at a time, indexed by the source's rows."""
         outputs = Outputs.join(list(self.ensemble.stream(self.ensemble.encode(log), Part.of(log))))
+        is_unknown = np.array([not self.ensemble.knows(question) for question in log.questions])
         order = log.row.argsort(kind="stable")
         for chosen in np.split(order, range(rows, len(order), rows)):
             frame = log.frame(chosen).assign(**outputs.at(chosen).columns())
+            frame["unknown"] = is_unknown[log.question[chosen]]
             yield frame.set_axis(log.row[chosen].astype(np.int64))
+
+
+def _is_empty(source: Any) -> bool:
+    return isinstance(source, pd.DataFrame) and source.empty
 
 
 def _is_log(source: Any) -> bool:

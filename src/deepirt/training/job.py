@@ -18,8 +18,8 @@ from deepirt.data.parts import Part
 from deepirt.data.splits import Split
 from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError
-from deepirt.inference import checks, item_analysis, scores
-from deepirt.inference.ensemble import Ensemble
+from deepirt.inference import checks, item_analysis, observing, scores, uncertainty
+from deepirt.inference.ensemble import Data, Ensemble
 from deepirt.inference.tracer import Tracer
 from deepirt.models.contract import Model, class_name, inputs_of, is_ours, sequences_for
 from deepirt.run_files import PHASES, RunFiles
@@ -30,6 +30,7 @@ from deepirt.training.task import Outcome, Task
 from deepirt.training.tracking import Tracker
 from deepirt.training.weights_and_biases import capped
 
+CHECKED = 20_000  # answers
 _RANKS = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
 _GRADIENT_DESCENT = Component("model.fit", "deepirt.training.lightning.fit.fit", {})
 
@@ -70,7 +71,9 @@ def run(settings: Settings, folder: Path | None = None, log: Log | None = None) 
         tracker = stack.enter_context(tracking.tracking(files, config))
         model, metrics, scored, train = _train(checked, settings, tracker, files)
         tracker.summarize(metrics)
-        tracer = Tracer(Ensemble([model]), settings.model.name, metrics, config, data, tracker.rows)
+        ensemble = Ensemble([model])
+        ensemble.spread = _spread(ensemble, checked.log, train, scored.get("val"))
+        tracer = Tracer(ensemble, settings.model.name, metrics, config, data, tracker.rows)
         tracer.provenance = provenance.of(settings.model.cls)
         tracer.item_analysis = item_analysis.analyze(checked.log, train, model.vocabulary)
         if files:
@@ -154,6 +157,14 @@ def _own_torch(threads: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def _spread(ensemble: Ensemble, log: Log, train: Part, val: Scored | None) -> uncertainty.Spread:
+    """Without validation answers, the model is checked on some that it trained on."""
+    if val is None:
+        sample = train.sample(max(1, len(train) * CHECKED // train.size))
+        val = Scored(sample, ensemble.logits(ensemble.encode(log), sample))
+    return uncertainty.measure(log, train, val.part, val.logit)
+
+
 def _with_group(settings: Settings, data_name: str) -> dict[str, Any]:
     """The config, with a W&B group named after the data and the model unless it has one."""
     if settings.logger.get("group", "") is not None:
@@ -179,7 +190,7 @@ def _train(
         return task
 
     def predict(model: Model, task: Task, part: Part) -> Scored:
-        logit = Ensemble([model]).logits([task.data], part)
+        logit = Ensemble([model]).logits(Data([task.data]), part)
         if not np.isfinite(logit).all():
             raise DeepIRTError("The fitted model predicts NaN. Lower optimizer.lr.")
         return Scored(part, logit)
@@ -198,6 +209,10 @@ def _train(
     metrics: dict[str, Any] = {}
     for name, (part, logit) in scored.items():
         metrics[name] = scores.score(logit, part.take(log.correct))
+    if "test" in scored and settings.data.split == "time":
+        # Items learn from the validation period too, unless the model itself did.
+        unlearned = [scored[name] for name in scored if name == "test" or not settings.refit]
+        metrics["test_online"] = observing.score_online(model.vocabulary, log, unlearned)
     if "test" in scored:
         metrics["baseline"] = baseline.score(log, task.train, parts.test)
     elif "val" in scored:

@@ -100,6 +100,6 @@ def for_loggers(row: Row) -> dict[str, float]:
 def flat_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
     """val_auc, test_loss, baseline_auc, epochs and so on."""
     flat: dict[str, Any] = {}
-    for part in "val", "test", "baseline":
+    for part in "val", "test", "test_online", "baseline":
         flat |= {f"{part}_{name}": x for name, x in metrics.get(part, {}).items()}
     return flat | {name: x for name, x in metrics.items() if not isinstance(x, dict | list)}

@@ -35,7 +35,7 @@ class Answer(NamedTuple):
     question: Question
     correct: bool
     time: float | None
-    numbers: dict[str, float]  # the model's other inputs
+    numbers: dict[str, Any]  # the model's other inputs
 
 
 def prove(content: bytes, numbering: Numbering, tracer: Tracer) -> None:
@@ -51,7 +51,7 @@ def prove(content: bytes, numbering: Numbering, tracer: Tracer) -> None:
     rng = np.random.default_rng(0)
     questions = _questions(numbering, rng)
     for walk in WALKS:
-        student = tracer.student()
+        student = tracer.student(fallback=True)
         state = np.zeros(0)
         for answer in _answers(walk, questions, names, rng):
             item, skills = answer.question

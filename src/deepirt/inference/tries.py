@@ -1,0 +1,116 @@
+"""Which questions students tried, and when: what decisions need beside a model's state."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+from deepirt.data import inputs
+from deepirt.data.log import Log, Question, offsets_of
+from deepirt.data.parts import Part
+from deepirt.inference.uncertainty import Evidence
+
+
+class Tried(NamedTuple):
+    """A student's answers to one question."""
+
+    answers: int
+    # Of the last of them:
+    step: int  # how many answers the student had given before it
+    stamp: float  # NaN without times
+    correct: bool
+
+
+Tries = dict[Question, Tried]  # by the item and the skills that it practised
+
+
+class Practised(NamedTuple):
+    questions: list[Question]  # distinct
+    question: ndarray  # for each of the log's questions, its place among those
+
+
+def _practised(log: Log, name: Callable[[Question], Question]) -> Practised:
+    """The log's questions as `Tries` name them."""
+    place: dict[Question, int] = {}
+    places = [place.setdefault(name(question), len(place)) for question in log.questions]
+    return Practised(list(place), np.array(places))
+
+
+def of_students(log: Log, name: Callable[[Question], Question]) -> list[Tries]:
+    """For each of the log's students."""
+    questions, places = _practised(log, name)
+    question = places[log.question]
+    student = np.arange(len(log.students)).repeat(np.diff(log.offsets))
+    pair, pairs = pd.factorize(student * len(questions) + question)  # in order of the students
+    last = np.zeros(len(pairs), np.int64)
+    np.maximum.at(last, pair, np.arange(len(log)))
+
+    columns = [
+        np.bincount(pair),
+        last - log.offsets[student[last]],
+        inputs.stamps(log, last),
+        log.correct[last].astype(bool),
+    ]
+    tried = list(map(Tried, *(column.tolist() for column in columns)))
+    keys = [questions[n] for n in question[last].tolist()]
+    bounds = np.searchsorted(student[last], np.arange(len(log.students) + 1)).tolist()
+    return [dict(zip(keys[a:b], tried[a:b], strict=True)) for a, b in pairwise(bounds)]
+
+
+def add(tries: Tries, question: Question, latest: Tried) -> None:
+    """Takes in later answers to a question."""
+    if question in tries:
+        latest = Tried(tries[question].answers + latest.answers, *latest[1:])
+    tries[question] = latest
+
+
+class Practice:
+    """The `Evidence` in a log, for whole students at a time."""
+
+    def __init__(self, log: Log, membership: Any, name: Callable[[Question], Question]) -> None:
+        """`membership` is sparse: [the log's questions, skills]."""
+        self.log = log
+        self.membership = membership
+        questions, self.question = _practised(log, name)
+        self.has_item = np.array([bool(question.item) for question in questions])
+
+    def after_all(self, part: Part, stamp: float | None) -> Evidence:
+        """[students, skills], at `stamp` or at each one's last answer."""
+        student = np.arange(len(part)).repeat(part.sizes)
+        answers, questions, last = self._tally(part, student, len(part))
+        if stamp is None:
+            return Evidence(
+                answers, questions, inputs.stamps(self.log, part.stop - 1)[:, None] - last
+            )
+        return Evidence(answers, questions, stamp - last)
+
+    def after_each(self, part: Part) -> Evidence:
+        """[answers, skills]."""
+        answers, questions, last = self._tally(part, np.arange(part.size), part.size)
+        for start, stop in pairwise(offsets_of(part.sizes)):
+            own = slice(start, stop)
+            answers[own] = answers[own].cumsum(0)
+            questions[own] = questions[own].cumsum(0)
+            last[own] = np.fmax.accumulate(last[own], 0)
+        return Evidence(answers, questions, inputs.stamps(self.log, part.answers())[:, None] - last)
+
+    def _tally(self, part: Part, row: ndarray, rows: int) -> tuple[ndarray, ndarray, ndarray]:
+        """Answers, first answers to a question, and the last stamp, by each answer's `row`."""
+        at = part.answers()
+        asked = self.log.question[at]
+        question = self.question[asked]
+        pair = self.log.student_of(at) * len(self.has_item) + question
+        is_first = ~pd.Index(pair).duplicated() | ~self.has_item[question]
+
+        step, skill = self.membership[asked].nonzero()
+        cells = (row[step], skill)
+        answers = np.zeros((rows, self.membership.shape[1]), np.int64)
+        questions = np.zeros_like(answers)
+        last = np.full(answers.shape, np.nan)
+        np.add.at(answers, cells, 1)
+        np.add.at(questions, cells, is_first[step])
+        np.fmax.at(last, cells, inputs.stamps(self.log, at[step]))
+        return answers, questions, last
