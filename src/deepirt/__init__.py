@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from deepirt.cli.process import library_settings
 from deepirt.errors import DeepIRTError
 
 if TYPE_CHECKING:
@@ -61,8 +60,7 @@ def __getattr__(name: str) -> Any:
     """Each name is imported when it is first used, so `import deepirt` loads nothing heavy."""
     if name not in __all__:
         raise AttributeError(f"module 'deepirt' has no attribute {name!r}")
-    with library_settings():
-        home = import_module(f"deepirt.{_HOMES.get(name, 'api')}")
+    home = import_module(f"deepirt.{_HOMES.get(name, 'api')}")
     globals()[name] = getattr(home, name)
     return globals()[name]
 

@@ -6,17 +6,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from deepirt.ops.runtime import crowding
+
 
 @contextmanager
 def library_settings() -> Iterator[None]:
-    """Sets those that the user has not, and takes them back afterwards."""
+    """Sets those that the user has not, and keeps idle threads off a busy machine's cores.
+
+    All is taken back afterwards.
+    """
     wanted = {"WANDB_ERROR_REPORTING": "false"}  # which is on by default, even offline
     wanted["ORT_DISABLE_TELEMETRY"] = "1"  # as is ONNX Runtime's
-    # GNU OpenMP's idle threads spin for milliseconds. On a busy machine they then hold the cores
-    # that they are waiting for, and a step takes 30 times as long. It reads this as torch loads.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        wanted["GOMP_SPINCOUNT"] = "5000"
-    with variables({name: value for name, value in wanted.items() if name not in os.environ}):
+    unset = {name: value for name, value in wanted.items() if name not in os.environ}
+    with variables(unset), crowding.watched():
         yield
 
 
