@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numba
+import numpy as np
 import pytest
 from numba.core.caching import NullCache
 
@@ -141,6 +142,20 @@ def test_other_peoples_functions_keep_numbas_own_cache():
     assert "deepirt/kernels" not in theirs.stats.cache_path
 
 
+def zeros_summed(count):
+    return np.zeros(count).sum() + max(count, 2)
+
+
+def test_other_peoples_functions_can_call_what_was_compiled_for_ours(cache):
+    ours = kernel(zeros_summed)
+    assert ours(3) == 3
+    theirs = numba.njit(error_model="numpy", fastmath={"contract"})(zeros_summed)
+    assert theirs(4) == 4
+    assert numba.njit(lambda count: ours(count) + 1)(5) == 6
+    with pytest.raises(ValueError, match="negative dimensions"):
+        ours(-1)
+
+
 def imported_files(path):
     modules = []
     for node in ast.walk(ast.parse(path.read_bytes())):
@@ -160,4 +175,4 @@ def test_every_import_in_the_package_counts_as_a_dependency():
 
 def test_every_kernel_goes_through_the_one_decorator():
     paths = [path for path in PACKAGE.rglob("*.py") if "njit" in path.read_text("utf-8")]
-    assert paths == [PACKAGE / "kernels" / "__init__.py"]
+    assert not paths

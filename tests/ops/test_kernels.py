@@ -91,7 +91,9 @@ def test_product_at_random_sizes_touches_only_its_own_rows(mode):
         expected[1:-1] = expected[1:-1] * mode + a.astype(np.float64) @ b
         if mode == matmul.SET:
             c[1:-1] = np.nan
-        matmul.product(c[1:-1], a, matmul.pack(b), mode)
+        packed = matmul.pack(b)
+        np.testing.assert_array_equal(matmul.pack_transposed(b.T.copy()), packed)
+        matmul.product(c[1:-1], a, packed, mode)
         np.testing.assert_allclose(c, expected, atol=1e-4)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import support
-from deepirt.ops.runtime.launch import parallel
+from deepirt.ops.runtime.launch import assign_students, parallel
 
 SCAN = """
 import torch
@@ -39,6 +39,18 @@ def test_each_call_runs_the_code_for_its_own_types(threads):
         out = np.full(len(values), np.nan)
         scale(threads, values, factor, out)
         np.testing.assert_array_equal(out, values * factor)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_students_go_longest_first_to_the_thread_with_least_work(threads):
+    rng = np.random.default_rng(threads)
+    for count in 0, 1, 5, 60:
+        lengths = rng.integers(0, 12, count)
+        expected = [[] for _ in range(threads)]
+        for student in np.argsort(-lengths, kind="stable"):
+            min(expected, key=lambda own: sum(lengths[own] + 1)).append(student)
+        students, bounds = assign_students(lengths, threads)
+        assert [list(own) for own in np.split(students, bounds[1:-1])] == expected
 
 
 @parallel

@@ -16,7 +16,7 @@ def distinct(keys: ndarray, places: ndarray) -> ndarray:
 
     `places` is -1 throughout, before and after: the cost follows the batch, not the vocabulary.
     """
-    found = np.empty_like(keys)
+    found = np.empty(len(keys), keys.dtype)
     count = 0
     for t, key in enumerate(keys):
         if places[key] < 0:
@@ -61,7 +61,8 @@ def collate(
 ) -> Any:
     """The three fields of `Arrays`, and each of the batch's questions' row in `table`."""
     offsets = np.zeros(len(starts) + 1, np.int64)
-    offsets[1:] = np.cumsum(stops - starts)
+    for s in range(len(starts)):  # loops, as Numba takes seconds to compile array expressions
+        offsets[s + 1] = offsets[s] + stops[s] - starts[s]
     question = np.empty(offsets[-1], np.int64)
     correct = np.empty(offsets[-1], np.float32)
     for s in range(len(starts)):
@@ -72,7 +73,9 @@ def collate(
     found = distinct(question, places)
     questions = _bags(2 * found, table, tags)
     # Answers are found among the batch's questions, which unlike the whole table are in cache.
-    answer = 2 * question + correct.astype(np.int64)
+    answer = np.empty(len(question), np.int64)
+    for t in range(len(question)):
+        answer[t] = 2 * question[t] + np.int64(correct[t])
     answer_places = np.full(2 * len(found), -1, np.int32)
     answers = _bags(distinct(answer, answer_places), questions, tags)
     return (offsets, question, answer, correct), questions, answers, found

@@ -71,10 +71,10 @@ def update(
     """
     clip, beta1, beta2, step_size, eps, decay = numbers
     count = len(rows) if lazy else len(weight)
-    source = np.full(0 if lazy else count, -1)  # each row's place in the gradient
+    source = np.zeros(0 if lazy else count, np.int64)  # each row's place in the gradient, from 1
     if not lazy:
-        for n, row in enumerate(rows):
-            source[row] = n
+        for n in range(len(rows)):
+            source[rows[n]] = n + 1
     for k in range(count * thread // threads, count * (thread + 1) // threads):
         if lazy:
             row = rows[k]
@@ -85,7 +85,7 @@ def update(
             prefetch(square, ahead)
         else:
             row = k
-            n = source[k]
+            n = source[k] - 1
             ahead = k + AHEAD
         for j in range(0, weight.shape[1], LANES):
             claim(weight, ahead, j)

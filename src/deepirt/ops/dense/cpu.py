@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from deepirt.ops.runtime.launch import array, count_parts, empty, parallel, sum_threads
-from deepirt.ops.runtime.matmul import ADD, DEPTH, SET, pack, product
+from deepirt.ops.runtime.matmul import ADD, DEPTH, SET, pack, pack_transposed, product
 from deepirt.ops.runtime.simd import LANES, add_to, load, matrix, sigmoid, store, tanh, total
 
 LINEAR, SIGMOID, TANH = range(3)
@@ -67,7 +67,7 @@ def _backward(
 ) -> None:
     """d_out is [rows, 1] if there is a readout, and otherwise [rows, n]."""
     x, weight, _, activation, bias_row, readout = inputs
-    transposed = pack(np.ascontiguousarray(weight.T))
+    transposed = pack_transposed(weight)
     n = y.shape[1]
     d_x = gradients.x
     d_weight = gradients.weight[thread]

@@ -66,7 +66,7 @@ def make_scratch(steps: int, first: ndarray, keep: bool) -> Scratch:
     """Room for a student with a memory like `first`: for each span's memory, if told to `keep`."""
     slots, width = first.shape
     spans = ceil_div(steps, SPAN)
-    memories = spans + 1 if keep else 1
+    memories = spans + 2 if keep else 1
     return Scratch(matrix(spans * SPAN, slots), vectors(memories * ceil_div(width, LANES) * slots))
 
 
@@ -160,12 +160,11 @@ def scan_student(
 
 
 class Step(NamedTuple):
-    """A vector of one step's erase, add and gradient of the read, from `column` on."""
+    """A vector of one step's erase, add and gradient of the read."""
 
     e: Any
     a: Any
     d_read: Any
-    column: int
 
 
 @kernel
@@ -178,8 +177,7 @@ def _step_back(m: Any, d_m: Any, w: float, step: Step, sums: Any, d_w: ndarray, 
     d_e, d_a = sums
     through = step.d_read - d_m * step.e
     written = d_m * w
-    earlier = get(d_w, at) if step.column else splat(0)  # from the strips of columns before
-    put(d_w, at, earlier + d_m * step.a + m * through)
+    put(d_w, at, get(d_w, at) + d_m * step.a + m * through)
     return d_m + w * through, (d_e - written * m, d_a + written)
 
 
@@ -193,7 +191,10 @@ def scan_student_back(
     d_first: ndarray,
     scratch: Scratch,
 ) -> None:
-    """Adds to `d_tables`, and fills `d_first` [N, d]. The scratch is as `scan_student` kept it."""
+    """Adds to `d_tables`, and fills `d_first` [N, d]. The scratch is as `scan_student` kept it.
+
+    A span is undone a pair of steps at a time, since four would not fit in AVX2's registers.
+    """
     _, erase, add = tables
     d_weight, d_erase, d_add = d_tables
     question, answer = own
@@ -203,9 +204,9 @@ def scan_student_back(
     spans = ceil_div(steps, SPAN)
     cells = ceil_div(width, LANES) * slots
     end = spans * cells  # the last memory is not needed; its place holds the gradient
+    halfway = end + cells  # a strip of the memory after a span's first pair
     span_cells = ceil_div(SPAN * slots, LANES) * LANES
     d_w_lanes = vectors(span_cells)  # [step of the span, slot]: lanes that add up to d_w
-    d_w_lanes[:] = 0
     d_w = matrix(spans, span_cells)  # [span, step of the span × slot]
     _put_memory(memories, end, d_last)
     for t in range((spans - 1) * SPAN, -1, -SPAN):
@@ -213,37 +214,46 @@ def scan_student_back(
         rows = _look_up(answer, span)
         at = t // SPAN * cells
         strip = 0
+        for n in range(span_cells):
+            put(d_w_lanes, n, splat(0))
         for j in range(0, width, LANES):
             e = _load_rows(erase, rows, j)
             a = _load_rows(add, rows, j)
-            d_read = _load_rows(d_reads, span, j)
-            step0 = Step(e[0], a[0], d_read[0], j)
-            step1 = Step(e[1], a[1], d_read[1], j)
-            step2 = Step(e[2], a[2], d_read[2], j)
-            step3 = Step(e[3], a[3], d_read[3], j)
-            sums0 = sums1 = sums2 = sums3 = (splat(0), splat(0))
             for i in range(slots):
                 w = _slot_attention(attention, t, i)
-                m0 = get(memories, at + strip + i)
-                d_m = get(memories, end + strip + i)
-                m1 = m0 + w[0] * (a[0] - e[0] * m0)
-                m2 = m1 + w[1] * (a[1] - e[1] * m1)
-                m3 = m2 + w[2] * (a[2] - e[2] * m2)
-                d_m, sums3 = _step_back(m3, d_m, w[3], step3, sums3, d_w_lanes, 3 * slots + i)
-                d_m, sums2 = _step_back(m2, d_m, w[2], step2, sums2, d_w_lanes, 2 * slots + i)
-                d_m, sums1 = _step_back(m1, d_m, w[1], step1, sums1, d_w_lanes, slots + i)
-                d_m, sums0 = _step_back(m0, d_m, w[0], step0, sums0, d_w_lanes, i)
-                put(memories, end + strip + i, d_m)
-            by_step = (rows[0], sums0), (rows[1], sums1), (rows[2], sums2), (rows[3], sums3)
-            for row, (d_e, d_a) in by_step:
-                add_to(d_erase, row, j, d_e)
-                add_to(d_add, row, j, d_a)
+                m = get(memories, at + strip + i)
+                m += w[0] * (a[0] - e[0] * m)
+                put(memories, halfway + i, m + w[1] * (a[1] - e[1] * m))
+            for n in range(2, -1, -2):  # the pair's first step, within the span
+                before = halfway if n else at + strip
+                t0 = min(t + n, steps - 1)
+                t1 = min(t + n + 1, steps - 1)
+                row0 = answer[t0]
+                row1 = answer[t1]
+                step0 = Step(load(erase, row0, j), load(add, row0, j), load(d_reads, t0, j))
+                step1 = Step(load(erase, row1, j), load(add, row1, j), load(d_reads, t1, j))
+                sums0 = sums1 = (splat(0), splat(0))
+                for i in range(slots):
+                    w0 = attention[np.uint64(t + n), np.uint64(i)]
+                    w1 = attention[np.uint64(t + n + 1), np.uint64(i)]
+                    m0 = get(memories, before + i)
+                    m1 = m0 + w0 * (step0.a - step0.e * m0)
+                    d_m = get(memories, end + strip + i)
+                    cell = n * slots + i
+                    d_m, sums1 = _step_back(m1, d_m, w1, step1, sums1, d_w_lanes, cell + slots)
+                    d_m, sums0 = _step_back(m0, d_m, w0, step0, sums0, d_w_lanes, cell)
+                    put(memories, end + strip + i, d_m)
+                add_to(d_erase, row0, j, sums0[0])
+                add_to(d_add, row0, j, sums0[1])
+                add_to(d_erase, row1, j, sums1[0])
+                add_to(d_add, row1, j, sums1[1])
             strip += slots
         for n in range(0, span_cells, LANES):
             store(d_w, t // SPAN, n, totals(d_w_lanes, n))
-    for t, q in enumerate(question):
+    for t in range(steps):
         for i in range(0, slots, LANES):
-            add_to(d_weight, q, i, among(i, slots) * load(d_w, t // SPAN, t % SPAN * slots + i))
+            d_slots = among(i, slots) * load(d_w, t // SPAN, t % SPAN * slots + i)
+            add_to(d_weight, question[t], i, d_slots)
     take_memory(memories, end, d_first)
 
 

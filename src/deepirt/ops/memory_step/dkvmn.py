@@ -12,7 +12,7 @@ from deepirt.ops.memory_step.layers import (
 )
 from deepirt.ops.runtime.launch import parallel
 from deepirt.ops.runtime.matmul import DEPTH, pack
-from deepirt.ops.runtime.simd import LANES, load, matrix, sigmoid, store, tanh
+from deepirt.ops.runtime.simd import LANES, clear, load, matrix, sigmoid, store, tanh
 
 
 @parallel
@@ -59,7 +59,7 @@ def tables_back(
     """From the gradients of the tables to those of each projection's layer and input."""
     asked = questions.values
     d_layer = keys.d_layers[thread]
-    d_layer[:] = 0
+    clear(d_layer)
     transposed = transpose_layer(keys.layer)
     block = matrix(DEPTH, asked.shape[1])
     for start, stop in blocks(len(asked), thread, threads):
@@ -71,13 +71,13 @@ def tables_back(
 
     gates = answers.values
     d_layer = values.d_layers[thread]
-    d_layer[:] = 0
+    clear(d_layer)
     transposed = transpose_layer(values.layer)
     d = values.embeddings.shape[1]
     add_column = gates.shape[1] // 2
     d_gates = matrix(DEPTH, 2 * add_column)
     d_logits = matrix(DEPTH, 2 * d)
-    d_logits[:] = 0
+    clear(d_logits)
     for start, stop in blocks(len(gates), thread, threads):
         sum_gradients(answers, start, d_gates[: stop - start])
         for n in range(stop - start):

@@ -1,16 +1,16 @@
 """The pieces of the first and last pass. Each works on a block of rows while it is in cache."""
 
-import numpy as np
 from numpy import ndarray
 
 from deepirt.kernels import kernel
 from deepirt.ops.memory_step.arrays import Projection, Table
-from deepirt.ops.runtime.matmul import ADD, DEPTH, SET, pack, product
+from deepirt.ops.runtime.matmul import ADD, DEPTH, SET, pack_transposed, product
 from deepirt.ops.runtime.simd import (
     AHEAD,
     LANES,
     add_to,
     among,
+    clear,
     exp,
     larger,
     largest,
@@ -56,7 +56,7 @@ def project(bags: Projection, packed: ndarray, start: int, y: ndarray) -> None:
 @kernel
 def transpose_layer(layer: ndarray) -> ndarray:
     """A layer's weights without the bias, as `project_back` takes them."""
-    return pack(np.ascontiguousarray(layer[:-1].T))
+    return pack_transposed(layer[:-1])
 
 
 @kernel
@@ -113,7 +113,7 @@ def sum_gradients(table: Table, start: int, summed: ndarray) -> None:
     used = table.used
     threads, rows, width = table.gradients.shape
     gradients = table.gradients.reshape(-1, width)
-    summed[:] = 0
+    clear(summed)
     for thread in range(threads):
         for n in range(len(summed)):
             # An unused row gets a loop of no turns.

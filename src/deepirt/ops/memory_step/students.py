@@ -7,11 +7,12 @@ from deepirt.kernels import kernel
 from deepirt.ops.memory import cpu as scan
 from deepirt.ops.memory_step.arrays import Link, Steps, Table, Weight
 from deepirt.ops.runtime.launch import longest, parallel
-from deepirt.ops.runtime.matmul import ADD, SET, pack, product
+from deepirt.ops.runtime.matmul import ADD, SET, pack, pack_transposed, product
 from deepirt.ops.runtime.simd import (
     LANES,
     add_to,
     among,
+    clear,
     load,
     log,
     matrix,
@@ -59,8 +60,8 @@ def follow_students(
     d_weights = head.gradients[thread]
     used_asked = questions.used[thread]
     used_gates = answers.used[thread]
-    d_memory[:] = 0
-    d_weights[:] = 0
+    clear(d_memory)
+    clear(d_weights)
     used_asked[:] = False
     used_gates[:] = False
 
@@ -71,22 +72,25 @@ def follow_students(
     tables = scan.Tables(asked, halves, halves[1:])
     d_tables = scan.Tables(d_asked, d_halves, d_halves[1:])
     from_read = pack(weights[:d])
-    to_read = pack(np.ascontiguousarray(weights[:d].T))
+    to_read = pack_transposed(weights[:d])
 
     most = longest(offsets)
     scratch = scan.make_scratch(most, memory, True)
     reads = matrix(most, wide)  # [steps, d], and then their gradient
     f = matrix(most, features)  # [steps, F], and then their gradient
     by_step = np.zeros((3, most), np.float32)
-    d_last = np.zeros_like(memory)
-    d_own_memory = np.empty_like(memory)
+    d_last = np.zeros((slots, d), np.float32)
+    d_own_memory = np.zeros((slots, d), np.float32)
+    halves_of = np.zeros(most, np.int64)  # each step's row of `halves`
     step_weight = np.float32(1 / len(question))
     loss = 0.0
     for s in range(bounds[thread], bounds[thread + 1]):
         rows = slice(offsets[s], offsets[s + 1])
         steps = offsets[s + 1] - offsets[s]
         q = question[rows]
-        own = scan.Steps(q, 2 * answer[rows])
+        for t in range(steps):
+            halves_of[t] = 2 * answer[offsets[s] + t]
+        own = scan.Steps(q, halves_of[:steps])
         _open_rows(asked, d_asked, used_asked, q)
         _open_rows(gates, d_gates, used_gates, answer[rows])
 

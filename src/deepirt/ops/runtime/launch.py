@@ -3,30 +3,21 @@
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from deepirt.kernels import compile_with, kernel
-from deepirt.kernels.private import (
-    address_of,
-    call_at,
-    entry_point,
-    once_for_types,
-    pointer_to,
-    raise_if_failed,
-)
+from deepirt.kernels import compile_as, kernel
+from deepirt.kernels.pool import NO_POOL, share_out, start_pool
+from deepirt.ops.runtime import crowding
 
 MAX_PARTS = 16  # each thread has gradients of its own to sum, so more would cost more than gain
 WORK_PER_PART = 200_000  # multiply-adds that repay waking a thread
 
-# The OpenMP layer shares torch's pool. With a second pool, each spins on the other's cores.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 _pool = threading.Lock()
 if hasattr(os, "register_at_fork"):  # GNU OpenMP does not survive a fork, so a child works alone
     os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
@@ -62,82 +53,94 @@ class Assignment(NamedTuple):
 
 
 @kernel
+def _longest_first(lengths: ndarray) -> ndarray:
+    """A stable order, by counting. Numba's `argsort` would take a second to compile."""
+    most = 0
+    for length in lengths:
+        most = max(most, length)
+    place = np.zeros(most + 2, np.int64)  # of the next student who is so many steps short of most
+    for length in lengths:
+        place[most - length + 1] += 1
+    for short in range(most):
+        place[short + 1] += place[short]
+    order = np.zeros(len(lengths), np.int64)
+    for student in range(len(lengths)):
+        order[place[most - lengths[student]]] = student
+        place[most - lengths[student]] += 1
+    return order
+
+
+@kernel
 def assign_students(lengths: ndarray, threads: int) -> Assignment:
     """Longest first, each student goes to the thread with the least work so far."""
-    order = np.argsort(-lengths)
-    owner = np.empty(len(lengths), np.int64)
+    order = _longest_first(lengths)
+    owner = np.zeros(len(lengths), np.int64)
     work = np.zeros(threads, np.int64)
+    for student in order:
+        for thread in range(threads):
+            if work[thread] < work[owner[student]]:
+                owner[student] = thread
+        work[owner[student]] += lengths[student] + 1
+    students = np.zeros(len(lengths), np.int64)
     bounds = np.zeros(threads + 1, np.int64)
-    for n, student in enumerate(order):
-        owner[n] = work.argmin()
-        work[owner[n]] += lengths[student] + 1
-        bounds[owner[n] + 1 :] += 1
-    students = np.empty_like(order)
-    free = bounds.copy()
-    for n, student in enumerate(order):
-        students[free[owner[n]]] = student
-        free[owner[n]] += 1
+    count = 0
+    for thread in range(threads):
+        for student in order:
+            if owner[student] == thread:
+                students[count] = student
+                count += 1
+        bounds[thread + 1] = count
     return Assignment(students, bounds)
 
 
 @kernel
 def own_students(offsets: ndarray, thread: int, threads: int) -> ndarray:
     """The students that `assign_students` gives to one thread."""
-    students, bounds = assign_students(offsets[1:] - offsets[:-1], threads)
+    lengths = np.zeros(len(offsets) - 1, np.int64)
+    for student in range(len(lengths)):
+        lengths[student] = offsets[student + 1] - offsets[student]
+    students, bounds = assign_students(lengths, threads)
     return students[bounds[thread] : bounds[thread + 1]]
 
 
 @kernel
 def longest(offsets: ndarray) -> int:
     """The most steps that a student has."""
-    return (offsets[1:] - offsets[:-1]).max()
-
-
-def _on_each_thread(address: int, threads: int, args: tuple[Any, ...]) -> None:
-    # Numba drops the exceptions of worker threads, so their outcomes are carried out of the loop.
-    outcomes = np.empty((threads, 2), np.int64)
-    arguments = pointer_to(args)  # a parallel loop takes no nested tuple
-    for thread in numba.prange(threads):
-        # By address: a kernel called by name is compiled anew in each layer of a parallel loop.
-        code, exception = call_at(address, np.int64(thread), threads, arguments)
-        outcomes[thread, 0] = code
-        outcomes[thread, 1] = exception
-    for thread in range(threads):
-        raise_if_failed(outcomes[thread, 0], outcomes[thread, 1])
-
-
-_run_threads = compile_with(_on_each_thread, parallel=True)
+    most = 0
+    for student in range(len(offsets) - 1):
+        most = max(most, offsets[student + 1] - offsets[student])
+    return most
 
 
 @cache
-def _most_threads() -> int:
+def _start_pool() -> int:
     threads = torch.get_num_threads()
-    most: int = numba.get_num_threads()  # starts the layer, which resets OpenMP's thread count
+    pool = start_pool()  # which resets OpenMP's thread count
     torch.set_num_threads(threads)
-    return most
+    return pool
 
 
 def parallel(function: Callable[..., None]) -> Callable[..., None]:
     """Compiles `function(thread, threads, ...)`. The result, given `(threads, ...)`, runs them all.
 
-    One thread never starts a pool, which keeps forked workers and live students safe.
+    The result follows from `threads` alone, and not from how many really run side by side. One
+    thread never starts a pool, which keeps forked workers and live students safe.
     """
-    compiled = kernel(function)
+    one_share = kernel(function)
 
-    @once_for_types
-    def launcher(kinds: Any) -> Callable[..., None]:
-        address = address_of(compiled, numba.int64, numba.int64, *kinds)
-        return partial(entry_point(_run_threads, numba.int64, numba.int64, kinds), address)
+    def every_share(pool: int, team: int, threads: int, args: tuple[Any, ...]) -> None:
+        share_out(pool, team, one_share, threads, args)
+
+    compiled = compile_as(function, every_share)
 
     def run(threads: int, *args: Any) -> None:
-        if threads > 1 and _pool.acquire(blocking=False):  # not every layer takes two callers
+        # Not every pool takes two callers.
+        if threads > 1 and not crowding.has_one_core() and _pool.acquire(blocking=False):
             try:
-                numba.set_num_threads(min(_most_threads(), torch.get_num_threads()))
-                launcher(args)(threads, args)
+                compiled(_start_pool(), torch.get_num_threads(), threads, args)
             finally:
                 _pool.release()
         else:
-            for thread in range(threads):
-                compiled(thread, threads, *args)
+            compiled(NO_POOL, 1, threads, args)
 
     return run

@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy import ndarray
 
 from deepirt.kernels import kernel
 from deepirt.ops.runtime import simd
-from deepirt.ops.runtime.simd import LANES, ceil_div, load, matrix, store
+from deepirt.ops.runtime.simd import LANES, ceil_div, load, matrix, splat, store
 
 SET = 0
 ADD = 1
-DEPTH = 64  # a strip of B this deep stays in the first-level cache
+DEPTH = 64  # rows of A to take at a time, so that they are still in cache for what follows
+_DEEPEST = 128  # a strip of B this deep stays in the first-level cache
 WIDEST = 4 if simd.AVX512 else 3  # vectors in a strip: four rows of them must fit in registers
+_HEIGHTS = {1: 8, 2: 5, 3: 4, 4: 4}  # by width: eight sums or more hide a multiply-add's latency
 
 
 @kernel
@@ -29,19 +32,49 @@ def pack(b: ndarray) -> ndarray:
 
 
 @kernel
+def pack_transposed(b: ndarray) -> ndarray:
+    """As `pack`, for the transpose of `b`."""
+    rows, columns = b.shape
+    packed = matrix(columns, (ceil_div(rows, LANES) | 1) * LANES)
+    for column in range(columns):
+        for j in range(rows // LANES * LANES, packed.shape[1], LANES):
+            store(packed, column, j, splat(0))
+        for row in range(rows):
+            packed[column, row] = b[row, column]
+    return packed
+
+
+@kernel
 def product(c: ndarray, a: ndarray, b: ndarray, mode: int) -> None:
     """C [m, n] = A [m, k] @ B for SET, and += for ADD.
 
     A may have any strides. B's rows are whole vectors, as from `pack` or `matrix`.
     """
+    _product(c, _with_any_strides(a), b, mode)
+
+
+@intrinsic
+def _with_any_strides(_: Any, kind: Any) -> Any:
+    """The same array, as a type that says nothing of its order: one kernel then serves all."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        context.nrt.incref(builder, kind, args[0])
+        return args[0]
+
+    return kind.copy(layout="A")(kind), generate
+
+
+@kernel
+def _product(c: ndarray, a: ndarray, b: ndarray, mode: int) -> None:
     k = a.shape[1]
+    depth = ceil_div(k, ceil_div(k, _DEEPEST)) if k else 1
     remaining = ceil_div(c.shape[1], LANES)  # vectors in a row of C
     column = 0
     for strips in range(ceil_div(remaining, WIDEST), 0, -1):
         across = remaining // strips  # even strips, since a single vector is the slowest
-        for start in range(0, max(k, 1), DEPTH):
+        for start in range(0, max(k, 1), depth):
             adds = np.int64(mode or start > 0)
-            _multiply_strip(c, a, b, column, across, start, min(start + DEPTH, k), adds)
+            _multiply_strip(c, a, b, column, across, start, min(start + depth, k), adds)
         column += across * LANES
         remaining -= across
 
@@ -75,7 +108,7 @@ def _multiply_strip(context: Any, builder: Any, kinds: Any, *args: Any) -> Any:
     integer = strip.column.type
     m = builder.extract_value(context.make_array(kinds[1])(context, builder, strip.a).shape, 0)
     for width in range(1, WIDEST + 1):
-        height = 8 if width == 1 else 4  # eight sums or more hide the latency of a multiply-add
+        height = _HEIGHTS[width]
         with (
             builder.if_then(builder.icmp_signed("==", strip.across, integer(width))),
             cgutils.for_range_slice(builder, integer(0), m, integer(height)) as (top, _),
@@ -98,16 +131,21 @@ def _emit_tile(
     for row in rows:
         for vector, column in enumerate(columns):
             place = simd.locate(context, builder, kinds, strip.c, row, column)
-            count = builder.mul(place.remaining, strip.adds)  # for SET, every lane reads as zero
-            register = cgutils.alloca_once_value(builder, simd.read(builder, place.address, count))
+            if vector < len(columns) - 1:  # only a strip's last vector may be cut short
+                place = place._replace(remaining=column.type(LANES))
+            register = cgutils.alloca_once_value(builder, place.address.type.pointee(None))
             sums.append(_Sum(row, vector, place, register))
+    with builder.if_then(cgutils.is_true(builder, strip.adds)):
+        for own in sums:
+            builder.store(simd.read(builder, *own.place), own.register)
     with cgutils.for_range(builder, strip.stop, strip.start) as loop:
         of_b = [simd.locate(context, builder, kinds[2:], strip.b, loop.index, j) for j in columns]
+        right = [builder.load(place.address, align=4) for place in of_b]
         for own in sums:
-            cell = cgutils.get_item_pointer(context, builder, a_type, a, [own.row, loop.index])
-            left = simd.repeat(builder, builder.load(cell))
-            right = builder.load(of_b[own.vector].address, align=4)
-            term = builder.fmul(left, right, flags=("contract",))
+            if own.vector == 0:
+                cell = cgutils.get_item_pointer(context, builder, a_type, a, [own.row, loop.index])
+                left = simd.repeat(builder, builder.load(cell))
+            term = builder.fmul(left, right[own.vector], flags=("contract",))
             summed = builder.fadd(builder.load(own.register), term, flags=("contract",))
             builder.store(summed, own.register)
     for own in sums:

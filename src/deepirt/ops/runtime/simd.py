@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from deepirt.kernels import kernel
 
@@ -83,9 +83,10 @@ def locate(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column:
     """The place of array[row, column]."""
     if kinds[0] != types.Array(types.float32, 2, "C"):
         raise TypeError(f"vectors live in C-ordered float32 matrices, not in {kinds[0]}")
-    view = context.make_array(kinds[0])(context, builder, array)
-    width = builder.extract_value(view.shape, 1)
-    cell = builder.gep(view.data, [builder.add(builder.mul(row, width), column)])
+    fields = context.data_model_manager[kinds[0]]
+    width = builder.extract_value(fields.get(builder, array, "shape"), 1)
+    data = fields.get(builder, array, "data")
+    cell = builder.gep(data, [builder.add(builder.mul(row, width), column)])
     return Place(builder.bitcast(cell, _VECTOR.as_pointer()), builder.sub(width, column))
 
 
@@ -101,29 +102,41 @@ def _is_whole(builder: Any, count: Any) -> Any:
     return builder.icmp_signed(">=", count, count.type(LANES))
 
 
-def read(builder: Any, address: Any, count: Any) -> Any:
+def _once(module: Any, name: str, returns: Any, *kinds: Any) -> Any:
+    """A function of the module, for LLVM to inline: writing it at each use is slow to compile."""
+    function = cgutils.get_or_insert_function(module, ir.FunctionType(returns, kinds), name)
+    function.linkage = "internal"
+    function.attributes.add("alwaysinline")
+    return function
+
+
+def read(caller: Any, address: Any, count: Any) -> Any:
     """The vector at `address`, with zeros in the lanes from `count` on."""
-    result = cgutils.alloca_once(builder, _VECTOR)
-    with builder.if_else(_is_whole(builder, count)) as (whole, partial):
-        with whole:
-            builder.store(builder.load(address, align=4), result)
-        with partial:
-            name = f"masked.load.v{LANES}f32.p0"
-            mask = _mask(builder, count)
-            loaded = _call(builder, name, _VECTOR, address, _INT(4), mask, _VECTOR(None))
-            builder.store(loaded, result)
-    return builder.load(result)
+    function = _once(caller.module, "read_lanes", _VECTOR, address.type, count.type)
+    if function.is_declaration:
+        builder = ir.IRBuilder(function.append_basic_block())
+        place, lanes = function.args
+        with builder.if_then(_is_whole(builder, lanes), likely=True):
+            builder.ret(builder.load(place, align=4))
+        name = f"masked.load.v{LANES}f32.p0"
+        mask = _mask(builder, lanes)
+        builder.ret(_call(builder, name, _VECTOR, place, _INT(4), mask, _VECTOR(None)))
+    return caller.call(function, [address, count])
 
 
-def write(builder: Any, address: Any, count: Any, vector: Any) -> None:
+def write(caller: Any, address: Any, count: Any, vector: Any) -> None:
     """Stores the first `count` lanes at `address`."""
-    with builder.if_else(_is_whole(builder, count)) as (whole, partial):
-        with whole:
-            builder.store(vector, address, align=4)
-        with partial:
-            name = f"masked.store.v{LANES}f32.p0"
-            mask = _mask(builder, count)
-            _call(builder, name, ir.VoidType(), vector, address, _INT(4), mask)
+    function = _once(caller.module, "write_lanes", ir.VoidType(), address.type, count.type, _VECTOR)
+    if function.is_declaration:
+        builder = ir.IRBuilder(function.append_basic_block())
+        place, lanes, values = function.args
+        with builder.if_then(_is_whole(builder, lanes), likely=True):
+            builder.store(values, place, align=4)
+            builder.ret_void()
+        name = f"masked.store.v{LANES}f32.p0"
+        _call(builder, name, ir.VoidType(), values, place, _INT(4), _mask(builder, lanes))
+        builder.ret_void()
+    caller.call(function, [address, count, vector])
 
 
 @operation(Vector)
@@ -179,7 +192,7 @@ def claim(context: Any, builder: Any, kinds: Any, array: Any, row: Any, column: 
 
 
 def _slot(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(kinds[0])(context, builder, array).data
+    data = context.data_model_manager[kinds[0]].get(builder, array, "data")
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index])
 
 
@@ -273,18 +286,20 @@ def _as_vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 def _define_operator(symbol: Any, instruction: str) -> None:
     """Lets `symbol` join two vectors, or a vector and a number."""
 
-    @operation(Vector)
-    def apply(context: Any, builder: Any, kinds: Any, left: Any, right: Any) -> Any:
-        left = _as_vector(context, builder, kinds[0], left)
-        right = _as_vector(context, builder, kinds[1], right)
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        def choose(left: Any, right: Any) -> Any:
+            return Vector if Vector in (left, right) else None
+
+        return choose
+
+    @lower_builtin(symbol, Vector, Vector)
+    @lower_builtin(symbol, Vector, types.Number)
+    @lower_builtin(symbol, types.Number, Vector)
+    def apply(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left = _as_vector(context, builder, signature.args[0], args[0])
+        right = _as_vector(context, builder, signature.args[1], args[1])
         return getattr(builder, instruction)(left, right, flags=("contract",))
-
-    @overload(symbol)
-    def choose(left: Any, right: Any) -> Any:
-        def call(left: Any, right: Any) -> Any:
-            return apply(left, right)
-
-        return call if Vector in (left, right) else None
 
 
 _define_operator(operator.add, "fadd")
@@ -315,6 +330,14 @@ def matrix(rows: int, width: int) -> np.ndarray:
     """Uninitialised and aligned, with each row widened to whole vectors."""
     count = ceil_div(width, LANES)
     return vectors(rows * count).reshape(rows, count * LANES)
+
+
+@kernel
+def clear(rows: np.ndarray) -> None:
+    """As `rows[:] = 0`, which takes Numba longer to compile and to run."""
+    for row in range(len(rows)):
+        for j in range(0, rows.shape[1], LANES):
+            store(rows, row, j, splat(0))
 
 
 @kernel
