@@ -1,5 +1,8 @@
+import multiprocessing
+import os
 import shlex
 import signal
+import time
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -7,8 +10,10 @@ import optuna
 import pandas as pd
 import pytest
 import sqlalchemy
+import torch
 import yaml
 
+from deepirt.cli import forking, multirun
 from deepirt.data import own_files
 from deepirt.training import job
 from support import SMOKE, TRAIN, run, stop_when
@@ -234,6 +239,62 @@ def test_launchers_share_the_cores(launcher, cli):
         threads = yaml.safe_load(Path("sweep", folder, "config.yaml").read_text())["threads"]
         assert (threads or 1) * 2 <= max(cpu_count(), 2)
         assert threads or cpu_count() == 1
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    """On which even the smoke experiment's log is worth a core for each job."""
+    monkeypatch.setattr(multirun, "SMALL_LOG", range(10**6))
+    monkeypatch.setattr(multirun, "cpu_count", lambda: 2)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.skipif(not forking.CAN_FORK, reason="no fork")
+def test_a_grid_takes_a_core_for_each_job_and_outlives_a_killed_one(two_cores, cli, refused):
+    settings = "model.N=2,3,4", "data.fold=0", "logger=csv"
+    cli(*SMOKE, "-m", *settings, "threads=1", "hydra.sweep.dir=serial")
+    run_job = job.run
+    parent = os.getpid()
+
+    def dies_at_four(settings, folder):
+        assert os.getpid() != parent
+        assert settings.threads == 1
+        if settings.model.arguments["N"] == 4:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return run_job(settings, folder)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(job, "run", dies_at_four)
+        assert "1 of 3 jobs failed" in refused(*SWEEP, *settings)
+    cli(*SWEEP, *settings)
+    assert table("jobs")["val_loss"].equals(table("jobs", "serial")["val_loss"])
+
+
+@pytest.mark.skipif(not forking.CAN_FORK, reason="no fork")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_a_sweep_stops_its_copies(number, two_cores, cli, monkeypatch):
+    def interrupts_the_sweep(settings, folder):
+        if settings.model.arguments["N"] == 2:
+            os.kill(os.getppid(), number)
+        time.sleep(600)
+
+    monkeypatch.setattr(job, "run", interrupts_the_sweep)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(SystemExit, match="130"):
+        cli(*SWEEP, "model.N=2,3", "data.fold=0")
+    signal.signal(signal.SIGINT, before)
+    assert not multiprocessing.active_children()
+    assert not list(Path().rglob("error.txt"))
+
+
+@pytest.mark.parametrize("asked", ["threads=2", "hydra/launcher=basic", "hydra.sweeper.prune=true"])
+def test_jobs_run_in_turn_where_the_user_says_how(asked, two_cores, refused, monkeypatch):
+    monkeypatch.setattr(job, "run", run_job := MagicMock(side_effect=RuntimeError))
+    refused(*SWEEP, "model.N=2,3", "data.fold=0", asked)
+    assert run_job.call_count == 2
 
 
 def test_a_login_node_needs_no_gpu(refused, monkeypatch):

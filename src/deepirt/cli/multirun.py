@@ -8,22 +8,27 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+import torch
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.core.plugins import Plugins
 from joblib import cpu_count, effective_n_jobs
 
-from deepirt.cli import config, interrupts
+from deepirt.cli import config, forking, interrupts
 from deepirt.cli.hydra_internals import keys_set_by_groups
 from deepirt.cli.train import resumable, single_run
 from deepirt.errors import DeepIRTError, check_count
 from deepirt.experiments.sweep import run as sweep
 from deepirt.experiments.sweep.jobs import Job, Runner
-from deepirt.experiments.sweep.plan import Overrides, Range, bare, make_plans, role
+from deepirt.experiments.sweep.plan import Overrides, Plan, Range, bare, grid, make_plans, role
+from deepirt.models.contract import is_ours
 from deepirt.training.settings import spans_processes
 from deepirt.training.weights_and_biases import capped
 
 CLUSTER_WIDTH = 8  # trials proposed at once, where a scheduler decides how many jobs run
+# The answers of a log whose jobs get a core each. Threads gain little on its short steps, and
+# memory is no concern. Below this, a job is over in a moment.
+SMALL_LOG = range(10_000, 1_000_000)
 _OF_TRIALS = ("score_test", "refit", "refit_epochs", "data.fold")
 
 
@@ -37,8 +42,11 @@ class Multirun:
         self.folder = Path(master.hydra.sweep.dir)
         self.launched = 0
         self.fixed: list[str] = []
+        self.grids: list[Plan] = []  # all the plans, if each is a grid that is launched whole
         self._composed: dict[str, Any] = {}
         kind = master.hydra.launcher._target_
+        typed = [line for line in master.hydra.overrides.hydra if "hydra/launcher" in line]
+        self.is_default = kind.endswith("BasicLauncher") and not typed
         self.starts_all = kind.endswith("LocalLauncher")  # it has no limit of its own
         self.sharing = 1  # jobs that share this machine's cores at one time, or 0 on a cluster
         if kind.endswith("JoblibLauncher"):
@@ -67,6 +75,8 @@ class Multirun:
             plan.in_files = self._set_by_files(plan.settings)
         if self.sharing and any(spans_processes(plan.config["trainer"]) for plan in plans):
             raise DeepIRTError("In a sweep, trainer=ddp needs hydra/launcher=submitit_slurm.")
+        if all(plan.is_grid for plan in plans) and budget["prune"] is not True:
+            self.grids = plans
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
         with resumable("hydra.sweep.dir", self.folder):
@@ -97,12 +107,35 @@ class Multirun:
         return keys_set_by_groups(self.context.config_loader, name, overrides)
 
     def launch(self, jobs: Sequence[Job]) -> None:
+        if self._forks():
+            self._launch_forked(jobs)
+            return
         size = self.sharing if self.starts_all else len(jobs)
         for at in range(0, len(jobs), size):
             batch = [self._overrides(job) for job in jobs[at : at + size]]
             with interrupts.unmasked():
                 self.launcher.launch(batch, initial_job_idx=self.launched)
             self.launched += len(batch)
+
+    def _forks(self) -> bool:
+        """Whether each job gets one core. It must not hang on which jobs are left: a job's last
+        digits follow its threads, and a resumed sweep ends as an unbroken one does."""
+        cores = torch.get_num_threads()
+        jobs = sum(len(grid(plan.choices | plan.repeats)) for plan in self.grids)
+        has_enough = cores > 1 and jobs >= min(cores, 5)  # five beat any number of threads
+        is_allowed = self.is_default and forking.CAN_FORK
+        return is_allowed and has_enough and all(map(_suits_one_core, self.grids))
+
+    def _launch_forked(self, jobs: Sequence[Job]) -> None:
+        """The last go first: lists of sizes usually rise, and a long job is best not left alone."""
+        lines = [[*self._overrides(job), "threads=1"] for job in jobs]
+
+        def launch_one(n: int) -> None:
+            self.launcher.launch([lines[n]], initial_job_idx=self.launched + n)
+
+        with interrupts.unmasked():
+            forking.run_each(launch_one, len(jobs), min(torch.get_num_threads(), cpu_count()))
+        self.launched += len(jobs)
 
     def _overrides(self, job: Job) -> list[str]:
         label = " ".join(f"{bare(key)}={value}" for key, value in job.varied.items())
@@ -119,6 +152,16 @@ class Multirun:
             if job.plan.config["logger"].get(key, "") is None:
                 extra[f"logger.{key}"] = name
         return self.fixed + config.as_overrides(job.varied | job.forced | extra)
+
+
+def _suits_one_core(plan: Plan) -> bool:
+    """One of our own models, trained by gradient descent on a CPU, with no threads asked for."""
+    model = plan.config["model"]
+    accelerator = plan.config["trainer"]["accelerator"]
+    is_on_cpu = accelerator == "cpu" or (accelerator == "auto" and not torch.cuda.is_available())
+    names_threads = plan.config["threads"] is not None or "threads" in plan.typed
+    is_known = is_ours(model["_target_"]) and "fit" not in model
+    return is_known and is_on_cpu and not names_threads and plan.answers in SMALL_LOG
 
 
 def _as_typed(value: Any) -> str:

@@ -64,6 +64,7 @@ class Plan:
     in_search: bool = False  # its sweep chooses settings, if only for other models
     typed: Collection[str] = ()  # the keys on the command line
     in_files: Collection[str] = ()  # the top-level keys that an experiment sets
+    answers: int = 0  # in its largest log, once it has been checked
 
     @property
     def folder(self) -> str:

@@ -108,6 +108,7 @@ def _check_and_describe(plan: Plan, compose: Compose, budget: Budget, here: bool
     for sample in plan.samples():
         refuse_overridden(plan, compose(sample), budget.final_seeds)
         logs.append(_check(sample, compose, here))
+    plan.answers = max(len(log.correct) for log in logs)
     description: dict[str, Any] = {
         directory.DETAILS: source.details_checksum(logs[0]),
         directory.CODE: identity.code_of(ModelSettings.parse(compose(sample)["model"]).cls),
