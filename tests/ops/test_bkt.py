@@ -100,7 +100,7 @@ def test_likelihood_and_gradient(seed):
 def test_with_neutral_students_ibkt_is_bkt():
     arrays, (offset, slope, parts) = problem(0, students=200)
     chains = ChainSet(arrays, 3)
-    assert len(chains.pooled().skill) < len(chains.skill) / 4
+    assert chains.pooled().counts.sum() < len(chains.skill) / 4
     individual = bkt.likelihood(offset, slope, 0 * parts, BOUNDS, chains.by_student())
     standard = bkt.likelihood(offset, slope, np.zeros((1, 5)), BOUNDS, chains.pooled())
     assert individual[0] == pytest.approx(standard[0], rel=1e-6)

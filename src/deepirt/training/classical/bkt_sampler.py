@@ -131,7 +131,7 @@ class _Sampler:
         """Scatters the chains around the mode. With students, a short run measures freedom."""
         mode = bkt_mode.find_mode(self.model, self.answers, skill_sd=LOGISTIC_SD, student_sd=1.0)
         skills = mode.offset[1:, : self.model.free].ravel()
-        students = mode.parts[: self.sizes.students, [INIT, LEARN]].ravel()
+        students = mode.parts.ravel()
         centre = np.concatenate([skills, students, np.zeros(self.sizes.hyperparameters)])
         rng = np.random.default_rng(self.task.settings.seed)
         progress = Progress(
