@@ -23,7 +23,7 @@ from deepirt.training.settings import Settings
 from deepirt.training.task import Outcome, Task
 
 LOGISTIC_SD = 1.8  # of the standard logistic, which is the prior of a skill's logit
-FIRST_DRAWS = 500  # of each chain, before the first check. Each later round doubles them
+FIRST_DRAWS = 250  # of each chain, before the first check. Each later round doubles them
 DEPTH = 7  # a draw takes fewer than 2 ** DEPTH gradients
 PILOT_DEPTH = 4
 
@@ -73,7 +73,7 @@ def fit(
         task: the answers, and where posterior.nc goes. Sampling goes on from one that is there.
         weights: whether the four weights of iBKT-W are sampled too.
         chains: NUTS chains.
-        tune: draws that each spends on tuning at first. Each later round spends half as many.
+        tune: draws that each spends on tuning, in each round.
         draws: the most that each makes after tuning.
         target_accept: the rate of acceptance that tuning aims for. Divergences raise it.
         min_draws: the fewest that each makes; None is FIRST_DRAWS.
@@ -141,17 +141,16 @@ class _Sampler:
             target_accept=float(target_accept),
         )
         if self.sizes.students:
-            numbers = range(-max(self.tune // 8, 5), 0)  # they come before any that count
-            pilot = self._run(progress, max(self.tune // 4, 10), numbers, PILOT_DEPTH)
+            numbers = range(-max(self.tune // 4, 5), 0)  # they come before any that count
+            pilot = self._run(progress, max(self.tune // 2, 10), numbers, PILOT_DEPTH)
             progress.last = pilot.points[:, -1]
             progress.freedom = measure_freedom(pilot.points, self.sizes, self.layout)
         return progress
 
     def draw(self, progress: Progress, total: int) -> None:
         """One round, which brings each chain to `total` draws."""
-        tune = max(self.tune // 2, 10) if progress.draws else self.tune
         numbers = range(progress.draws + 1, total + 1)
-        drawn = self._run(progress, tune, numbers, DEPTH)
+        drawn = self._run(progress, self.tune, numbers, DEPTH)
         progress.add(drawn, bkt_posterior.summarize(self.model, drawn.points, self.sizes), total)
         progress.freedom = measure_freedom(drawn.points, self.sizes, self.layout)
         if drawn.divergences > bkt_posterior.MAX_DIVERGENT * len(numbers) * len(drawn.points):
