@@ -25,6 +25,17 @@ class Chains(NamedTuple):
     starts: ndarray  # [blocks + 1]: each block's first row of `signs`
     signs: ndarray  # [steps, LANES]: 1 for right, -1 for wrong, 0 past a chain's end
 
+    def of_skill(self, k: int) -> "Chains":
+        """Skill k's chains alone, as those of skill 1."""
+        first = self.counts[:k].sum()
+        own = slice(first, first + self.counts[k])
+        return self._replace(
+            student=self.student[own],
+            copies=self.copies[:, own].copy(),
+            counts=np.array([0, self.counts[k]]),
+            blocks=self.blocks[[k, k, k + 1]],
+        )
+
 
 class ChainSet:
     """An entry is one answer on one of its skills.

@@ -15,7 +15,7 @@ from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 from deepirt.models.bkt import BKT, INIT, LEARN
 from deepirt.ops import bkt
 from deepirt.ops.bkt import hierarchy
-from deepirt.training.classical import bkt_mode, bkt_nuts, bkt_posterior
+from deepirt.training.classical import bkt_jumps, bkt_mode, bkt_nuts, bkt_posterior
 from deepirt.training.classical.bkt_coordinates import Coordinates, measure_freedom
 from deepirt.training.classical.bkt_posterior import Diagnosis, Sizes
 from deepirt.training.classical.bkt_progress import GROUP, Progress, thinning
@@ -151,6 +151,11 @@ class _Sampler:
         """One round, which brings each chain to `total` draws."""
         numbers = range(progress.draws + 1, total + 1)
         drawn = self._run(progress, self.tune, numbers, DEPTH)
+        if not self.sizes.students:
+            rng = np.random.default_rng([self.task.settings.seed, total])
+            bkt_jumps.redraw_stuck_skills(
+                drawn.points, self.sizes, self.model.bounds, self.layout, rng
+            )
         progress.add(drawn, bkt_posterior.summarize(self.model, drawn.points, self.sizes), total)
         progress.freedom = measure_freedom(drawn.points, self.sizes, self.layout)
         if drawn.divergences > bkt_posterior.MAX_DIVERGENT * len(numbers) * len(drawn.points):
