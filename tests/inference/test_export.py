@@ -68,9 +68,11 @@ def made_up(size, items, seed):
     return pd.DataFrame(columns)
 
 
-def built(cls, tag="both", **arguments):
+def built(cls, tag="both", lacking=None, **arguments):
     """With the statistics of a log, and noise on every weight."""
     frame = made_up(900, 30, seed=0).assign(student=np.arange(900) // 45)
+    if lacking:
+        frame[lacking] = [() if lacking == "skills" else ""] * len(frame)
     log = read_log(frame)
     torch.manual_seed(0)
     model = cls(Vocabulary.learn(log, Part.of(log), tag), **arguments)
@@ -122,6 +124,26 @@ class Bolder(DeepIRT):
 
 def test_an_ensemble_with_a_subclass_exports_as_it_predicts(client):
     assert_equal_to_batch(tracer_of(built(Bolder, "skill"), built(DKT, "item", d=8)), client, 60)
+
+
+@pytest.mark.parametrize("lacking", [None, "item", "skills"])
+def test_what_was_observed_is_exported_and_states_stay_valid(client, lacking):
+    tracer = tracer_of(built(DKT, "auto", lacking, d=4))
+    exported = client.Student(client.Model(deepirt.export(tracer, "exported").parent))
+    live = tracer.student()
+    for student in live, exported:
+        student.update("q1", ["k1"], True)
+    before = live.predict("q1", ["k1"])
+
+    new = made_up(300, 40, seed=2).assign(correct=np.arange(300) % 5 // 4)
+    new["skills"] = [(*skills, "new") for skills in new["skills"]]
+    tracer.observe(new)
+    exported.model = client.Model(deepirt.export(tracer, "exported").parent)
+    assert live.predict("q1", ["k1"]) < before - 0.05
+    for item, skills in [("q1", ()), ("q39", ()), ("q39", ["k0", "x", "y"]), ("q1", ["new"])]:
+        assert exported.predict(item, skills) == pytest.approx(live.predict(item, skills), abs=1e-5)
+        for student in live, exported:
+            student.update(item, skills, False)
 
 
 class Branching(DKT):

@@ -68,11 +68,12 @@ def prove(content: bytes, numbering: Numbering, tracer: Tracer) -> None:
 def _questions(numbering: Numbering, rng: np.random.Generator) -> list[Question]:
     """Items alone and with skills of any kind, unseen items, and bare skills."""
     items = list(numbering.items)
-    skills = [*filter(None, numbering.skills), "an unseen skill"]
-    questions = [Question("an unseen item", ())]
+    skills = [*filter(None, numbering.skills), "an unseen skill", "another"]
+    # The last item is the latest that was observed, if any was.
+    questions = [Question("an unseen item", ()), Question(items[-1], ())]
     for n in range(QUESTIONS):
         item = items[rng.integers(len(items))]
-        some = tuple(skills[k] for k in rng.integers(len(skills), size=1 + n % 3))
+        some = tuple(sorted({skills[k] for k in rng.integers(len(skills), size=1 + n % 3)}))
         questions += [Question(item, ()), Question(item, some)]
         questions += [Question(f"unseen item {n}", some), Question("", some)]
     return questions

@@ -9,8 +9,9 @@ from torch import Tensor
 from deepirt.data.batches import Bags
 from deepirt.data.inputs import ITEM_KEY, item_tables
 from deepirt.data.log import Question, offsets_of
-from deepirt.data.vocabulary import NO_SKILL
+from deepirt.data.vocabulary import NO_SKILL, Vocabulary
 from deepirt.inference.ensemble import Ensemble
+from deepirt.inference.learned import Learned
 from deepirt.models.contract import Model
 
 UNKNOWN = "\0unknown"  # an id that no log has, for which the number 0 stands
@@ -25,11 +26,12 @@ class Numbering(NamedTuple):
     @staticmethod
     def of(ensemble: Ensemble) -> "Numbering":
         vocabulary = ensemble.vocabulary
-        by_id = _numbered(dict.fromkeys([*vocabulary.skills, NO_SKILL]))
+        by_id = _numbered([*vocabulary.skills, NO_SKILL])
         by_name = {name: by_id[skill] for skill, name in vocabulary.skill_names.items()}
         skills = by_id | {name: number for name, number in by_name.items() if name not in by_id}
         # A log with one kind of tag calls it an item.
-        return Numbering(_numbered(vocabulary.items or filter(None, skills)), skills)
+        items = [*(vocabulary.items or filter(None, skills)), *ensemble.learned.shifts("item")]
+        return Numbering(_numbered(items), skills)
 
     def item_ids(self) -> list[str]:
         """By number."""
@@ -44,13 +46,47 @@ class Numbering(NamedTuple):
 
 
 def _numbered(ids: Iterable[str]) -> dict[str, int]:
-    return {name: number for number, name in enumerate(ids, 1)}
+    return {name: number for number, name in enumerate(dict.fromkeys(ids), 1)}
+
+
+class SkillTable:
+    """`Vocabulary.skills_of`, on numbers."""
+
+    def __init__(self, vocabulary: Vocabulary, learned: Learned, numbering: Numbering) -> None:
+        questions = [learned.resolved(Question(item, ())) for item in numbering.item_ids()]
+        usual = [vocabulary.skills_of(question) for question in questions]
+        self.offsets = torch.from_numpy(offsets_of([len(each) for each in usual]))
+        self.usual = torch.tensor([numbering.skills.get(k, 0) for each in usual for k in each])
+
+    def of(self, item: Tensor, skills: Tensor) -> Tensor:
+        """A question's own `skills` [any], or else those of `item` [1]. Each unknown one is a 0."""
+        start = self.offsets[item][0]
+        stop = self.offsets[item + 1][0]
+        skills = torch.cat([skills, _unless(skills, self.usual[start:stop])])
+        return torch.cat([_known(skills.unique()), skills[skills == 0]])
+
+
+class ShiftTables:
+    """`Learned.shift`, on numbers."""
+
+    def __init__(self, learned: Learned, numbering: Numbering) -> None:
+        self.skills = SkillTable(learned.trained, learned, numbering)
+        by_item = learned.shifts("item")
+        by_skill = learned.shifts("skill")
+        skills = numbering.skill_ids()
+        if not learned.trained.skills:  # all questions then share one
+            skills = [NO_SKILL] * len(skills)
+        self.of_item = torch.tensor([by_item.get(item, 0.0) for item in numbering.item_ids()])
+        self.of_skill = torch.tensor([by_skill.get(skill, 0.0) for skill in skills])
+
+    def of(self, item: Tensor, skills: Tensor) -> Tensor:
+        return self.of_item[item] + self.of_skill[self.skills.of(item, skills)].mean()
 
 
 class QuestionTables:
     """One model's vocabulary as tensors, so that a graph can look a question up."""
 
-    def __init__(self, model: Model, numbering: Numbering) -> None:
+    def __init__(self, model: Model, learned: Learned, numbering: Numbering) -> None:
         vocabulary = model.vocabulary
         item_tags = vocabulary.item_tags
         skill_tags = vocabulary.skill_tags
@@ -58,10 +94,7 @@ class QuestionTables:
         skills = numbering.skill_ids()
         self.item_tag = torch.tensor([item_tags.get(item, 0) for item, _ in bare_items])
         self.skill_tag = torch.tensor([skill_tags.get(skill, 0) for skill in skills])
-
-        usual = [vocabulary.skills_of(question) for question in bare_items]
-        self.usual_offsets = torch.from_numpy(offsets_of([len(each) for each in usual]))
-        self.usual_skills = torch.tensor([numbering.skills.get(k, 0) for ks in usual for k in ks])
+        self.skills = SkillTable(vocabulary, learned, numbering)
 
         typical = vocabulary.typical_items if item_tags else {}
         self.typical_tags = _padded([[item_tags[i] for i in typical.get(k, ())] for k in skills])
@@ -74,15 +107,9 @@ class QuestionTables:
         vectors = item_tables(bare_items, names, vocabulary.item_vectors)
         self.vectors = {name: torch.from_numpy(table) for name, table in vectors.items()}
 
-    def skills_of(self, item: Tensor, skills: Tensor) -> Tensor:
-        """`Vocabulary.skills_of`: its own `skills` [any], or else those of `item` [1]."""
-        start = self.usual_offsets[item][0]
-        stop = self.usual_offsets[item + 1][0]
-        usual = _unless(skills, self.usual_skills[start:stop])
-        return torch.cat([skills, usual]).unique()
-
     def bag(self, item: Tensor, skills: Tensor) -> Bags:
-        """`Vocabulary.bag`, with the `skills` that `skills_of` gives."""
+        """`Vocabulary.bag`, on numbers."""
+        skills = self.skills.of(item, skills)
         tags = []
         shares = []
         are_own = []

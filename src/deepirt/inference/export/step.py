@@ -13,7 +13,7 @@ from deepirt.data.inputs import CLOCK, ITEM_KEY
 from deepirt.fast.proof import MismatchError
 from deepirt.inference import storage
 from deepirt.inference.ensemble import Ensemble
-from deepirt.inference.export.questions import Numbering, QuestionTables
+from deepirt.inference.export.questions import Numbering, QuestionTables, ShiftTables
 from deepirt.inference.export.tracing import Require, ValueWatch
 from deepirt.models.contract import Model, Prediction, State
 from deepirt.models.history import HistoryModel
@@ -41,7 +41,11 @@ class StudentStep(nn.Module):
         self.weights = ensemble.weights
         self.example = example_inputs(ensemble)
         given = self.example | {"stamp": self.example["time"]}
-        self.members = [Member(model, numbering, given) for model in ensemble.models]
+        self.members = [
+            Member(model, QuestionTables(model, ensemble.learned, numbering), given)
+            for model in ensemble.models
+        ]
+        self.shifts = ShiftTables(ensemble.learned, numbering)
         self.models = nn.ModuleList(member.model for member in self.members)
         self.mark = float(int.from_bytes(storage.fingerprint(ensemble)[:6]))
         starts = [part for member in self.members for part in member.start]
@@ -63,7 +67,7 @@ class StudentStep(nn.Module):
         before = self._unpacked(given["state"])
         given |= _clock(given["time"], before.last_stamp)
 
-        logit = torch.zeros(1, dtype=torch.float64)
+        logit = -self.shifts.of(given["item"], given["skills"]).double()
         parts = iter(before.parts)
         after: list[Tensor] = []
         for member, weight in zip(self.members, self.weights, strict=True):
@@ -114,13 +118,13 @@ class StudentStep(nn.Module):
 class Member:
     """One model of the ensemble, in a form that can be traced."""
 
-    def __init__(self, model: Model, numbering: Numbering, example: Inputs) -> None:
+    def __init__(self, model: Model, tables: QuestionTables, example: Inputs) -> None:
         if model.state_grows and not isinstance(model, HistoryModel):
             raise MismatchError("its state grows with a student's history")
         self.model = copy.deepcopy(model).eval().requires_grad_(False)
         if isinstance(self.model, HistoryModel):
             self.model.traceable = True
-        self.tables = QuestionTables(model, numbering)
+        self.tables = tables
 
         with references(), ValueWatch(example.values()) as watch:
             batch = self._batch(example)
@@ -144,7 +148,7 @@ class Member:
     def _batch(self, given: Inputs) -> Batch:
         item = given["item"]
         correct = given["correct"]
-        questions = self.tables.bag(item, self.tables.skills_of(item, given["skills"]))
+        questions = self.tables.bag(item, given["skills"])
         answers = questions._replace(tag=questions.tag + self.model.vocabulary.size * correct)
         inputs = {name: given[name] for name in self.model.inputs}
         inputs |= {name: table[item] for name, table in self.tables.vectors.items()}
