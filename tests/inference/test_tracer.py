@@ -149,6 +149,11 @@ def test_commands_read_new_files_as_the_runs_own(cli, refused, answers):
         pd.testing.assert_frame_equal(deepirt.read(name), answers)
     cli("knowledge", "run", "-o", "k.csv", "--students", "s1", "s2", "--every-step")
     assert len(pd.read_csv("k.csv")) == 150
+    cli("knowledge", "run", "-o", "k.csv", "--threshold", "0.05")
+    expected = tracer.knowledge(threshold=0.05)["mastered"]
+    assert pd.read_csv("k.csv")["mastered"].tolist() == expected.tolist()
+    assert expected.sum() > tracer.knowledge()["mastered"].sum()
+    assert "whose times vary" in refused("knowledge", "run", "-o", "k.csv", "--time", "2026-09-01")
     assert "the log itself" in refused("predict", "run", "log.csv", "-o", "log.csv")
     assert ".csv or .parquet" in refused("predict", "run", "log.csv", "-o", "out.txt")
     own[1:].to_csv("log.csv", index=False)

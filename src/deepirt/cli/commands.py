@@ -165,9 +165,13 @@ def knowledge(args: Namespace) -> None:
     FILE defaults to the run's own log.
     """
     from deepirt.inference.knowledge import tables
+    from deepirt.inference.uncertainty import THRESHOLD
 
     tracer, log = _open(args)
-    _write_table(tables(tracer.ensemble, log.only(args.students), args.every_step), args, tracer)
+    log = log.only(args.students)
+    threshold = THRESHOLD if args.threshold is None else args.threshold
+    frames = tables(tracer.ensemble, log, args.every_step, time=args.time, threshold=threshold)
+    _write_table(frames, args, tracer)
 
 
 def explain(args: Namespace) -> None:

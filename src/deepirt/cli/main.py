@@ -6,6 +6,8 @@ import io
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +49,12 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument(
         "--every-step", action="store_true", help="after each answer, not the last alone"
     )
+    command.add_argument(
+        "--time", type=_moment, help="as of this moment: 2026-09-01T08:00, or seconds as in the log"
+    )
+    command.add_argument(
+        "--threshold", type=float, metavar="CHANCE", help="the chance that counts as mastery"
+    )
 
     command = _add_command(choices, commands.explain, output="DIR")
     _add_run(command)
@@ -74,6 +82,14 @@ def _parser() -> argparse.ArgumentParser:
     command = _add_command(choices, commands.study, output="DIR")
     _add_file(command, optional=True)
     return parser
+
+
+def _moment(text: str) -> float | datetime:
+    with suppress(ValueError):
+        return float(text)
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no time; write 2026-09-01T08:00, or seconds")
 
 
 def _add_command(
