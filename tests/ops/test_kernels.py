@@ -69,6 +69,16 @@ def test_lstm(_, size, lengths):
     assert_same(lstm_scan, reference_lstm, *lstm_inputs(size, lengths))
 
 
+@pytest.mark.parametrize("lengths", [[1, 1, 1], [1, 90, 2, 40]])
+def test_lstm_of_new_students(lengths):
+    table, weight, state, *steps = lstm_inputs(7, lengths)
+
+    def from_zeros(scan):
+        return lambda table, weight: scan(table, weight, table.new_zeros(state.shape), *steps)
+
+    assert_same(from_zeros(lstm_scan), from_zeros(reference_lstm), table, weight)
+
+
 def test_lstm_equals_torchs_own():
     lstm = torch.nn.LSTM(6, 5, bias=False)
     answer = torch.randint(6, (20,))

@@ -3,7 +3,9 @@
 import math
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 import pytorch_lightning as pl
@@ -12,7 +14,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import deepirt
 from deepirt.data.batches import Batch
+from deepirt.data.parts import Part
+from deepirt.data.settings import DataSettings
 from deepirt.training.lightning import paths
+from deepirt.training.lightning.datamodule import count_batches
 from deepirt.training.settings import spans_processes
 from support import SMOKE, quick, weights
 
@@ -238,3 +243,15 @@ def test_double_precision_trains_the_same_model_or_is_refused(answers):
     assert tracer.metrics["test"] == pytest.approx(expected, abs=1e-3)
     with pytest.raises(deepirt.DeepIRTError, match="types are fixed"):
         quick(answers, "practice_irt", **double)
+
+
+@pytest.mark.parametrize(
+    ("students", "answers", "batch_size", "batches"),
+    [(640_000, 1, 32, 640), (640_000, 1, 64, 10_000), (3200, 1, 32, 100), (64_000, 40, 32, 2000)],
+)
+def test_the_default_batch_grows_only_for_many_short_students(
+    students, answers, batch_size, batches
+):
+    start = np.arange(students) * answers
+    settings = SimpleNamespace(batch_size=batch_size, batch_answers=DataSettings.batch_answers)
+    assert count_batches(Part(start, start, start + answers), settings) == batches

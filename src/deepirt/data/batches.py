@@ -45,6 +45,7 @@ class Batch(NamedTuple):
     answers: Bags  # tags + Q × correct, from 1 to 2Q, as in section 4.2.1 of the paper
     # What the model declares: its `inputs` as [steps], its `item_inputs` as [questions, ...].
     inputs: Mapping[str, Tensor] = {}
+    needs_state: bool = True  # False if nothing goes on from it, so a model may return no state
 
     @property
     def students(self) -> int:
@@ -72,6 +73,7 @@ class Batch(NamedTuple):
             questions=Bags(*map(move, self.questions)),
             answers=Bags(*map(move, self.answers)),
             inputs={name: move(values) for name, values in self.inputs.items()},
+            needs_state=self.needs_state,
         )
 
 
@@ -109,6 +111,12 @@ class Sequences:
         """A copy whose batches also carry these arrays, each with a row for each answer."""
         other = copy.copy(self)
         other.added = added
+        return other
+
+    def with_results(self, correct: ndarray) -> "Sequences":
+        """A copy in which the answers have these results."""
+        other = copy.copy(self)
+        other.correct = _read_only(correct)
         return other
 
     def arrays(self, part: Part) -> Arrays:

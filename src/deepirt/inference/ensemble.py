@@ -17,12 +17,11 @@ from deepirt.data.inputs import Inputs
 from deepirt.data.log import Log, Question, spans
 from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
-from deepirt.fast import practice_ranker
 from deepirt.fast.asking import Asker
 from deepirt.inference.learned import Learned, Terms
 from deepirt.inference.scores import sigmoid
 from deepirt.inference.uncertainty import Spread
-from deepirt.models.contract import Known, Model, Prediction, State, inputs_of, sequences_for
+from deepirt.models.contract import Model, Prediction, State, inputs_of, sequences_for
 
 # A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
 STEPS = 16_384
@@ -103,7 +102,6 @@ class Asked(NamedTuple):
     codes: ndarray
     bags: Bags
     item_inputs: dict[str, Tensor]
-    listing: practice_ranker.Listing | None  # for a long list, if the model has a ranker
 
 
 class Questions(NamedTuple):
@@ -153,13 +151,15 @@ class Ensemble:
         return [Asker(model) for model in self.models]
 
     @cached_property
-    def rankers(self) -> list[practice_ranker.PracticeRanker | None]:
-        return list(map(practice_ranker.ranker_for, self.askers))
-
-    @cached_property
     def students_at_once(self) -> int:
         numbers = sum(model.state_size() for model in self.models)
         return max(1, min(STUDENTS, STATE // numbers))
+
+    @cached_property
+    def students_scored_at_once(self) -> int:
+        """In a batch whose state is not needed."""
+        skipped = all(model.skips_state for model in self.models)
+        return STUDENTS if skipped else self.students_at_once
 
     def knows(self, question: Question) -> bool:
         """Whether the item or a skill was trained on or observed, or the item has a vector."""
@@ -190,12 +190,12 @@ class Ensemble:
         return States([None] * len(self.models))
 
     @torch.inference_mode()
-    def advance(self, data: Data, part: Part, states: States) -> Advanced:
+    def advance(self, data: Data, part: Part, states: States, needs_state: bool = True) -> Advanced:
         """All of a part's steps as one batch, going on from `states`."""
         outputs = []
         members = []
         for model, answers, state in zip(self.models, data.members, states.members, strict=True):
-            batch = answers.batch(part, states.last_stamp)
+            batch = answers.batch(part, states.last_stamp)._replace(needs_state=needs_state)
             prediction = model(batch, state)
             outputs.append(Outputs.of(prediction))
             members.append(prediction.state)
@@ -210,8 +210,9 @@ class Ensemble:
 
     def stream(self, data: Data, part: Part) -> Iterator[Outputs]:
         """The answers that count, a few students at a time, each with their whole history."""
-        for chunk in part.chunks(STEPS, self.students_at_once):
-            yield self.advance(data, chunk, self.fresh()).outputs.at(chunk.counted())
+        for chunk in part.chunks(STEPS, self.students_scored_at_once):
+            outputs, _ = self.advance(data, chunk, self.fresh(), needs_state=False)
+            yield outputs.at(chunk.counted())
 
     def logits(self, data: Data, part: Part) -> ndarray:
         return np.concatenate([outputs.logit for outputs in self.stream(data, part)])
@@ -234,13 +235,10 @@ class Ensemble:
         """For `ask`. They follow what is learned, until a new item or skill is observed."""
         questions = list(map(self.learned.resolved, questions))
         found = []
-        for member, model in enumerate(self.models):
+        for model in self.models:
             encoded = model.vocabulary.encode(questions, model.item_inputs)
             item_inputs = {name: torch.from_numpy(x) for name, x in encoded.item_inputs.items()}
-            bags = Bags.of(encoded.table)
-            ranker = self.rankers[member] if bags.size >= practice_ranker.LEAST_QUESTIONS else None
-            listing = ranker.listing(bags, item_inputs) if ranker else None
-            found.append(Asked(encoded.codes, bags, item_inputs, listing))
+            found.append(Asked(encoded.codes, Bags.of(encoded.table), item_inputs))
         return Questions(found, self.learned.terms(questions) if self.learned else None)
 
     @torch.inference_mode()
@@ -264,7 +262,7 @@ class Ensemble:
                 state = group.members[member]
                 inputs = self._known(member, group, given or {}) | asked.item_inputs
                 if chosen is None:
-                    prediction = self._ask_member(member, asked, state, inputs)
+                    prediction = self.askers[member].ask(asked.bags, state, inputs)
                     groups.append(Outputs.of(prediction).at((slice(None), asked.codes)))
                 else:
                     own = torch.from_numpy(asked.codes[chosen[students]])
@@ -275,14 +273,6 @@ class Ensemble:
             return self._blend(outputs)
         shift = self.learned.shifts_at(bags.terms)
         return self._blend(outputs).shifted(shift if chosen is None else shift[chosen])
-
-    def _ask_member(
-        self, member: int, asked: Asked, state: State | None, inputs: Known
-    ) -> Prediction:
-        ranker = self.rankers[member] if asked.listing else None
-        if ranker and asked.listing:
-            return ranker.ask(asked.listing, state, inputs)
-        return self.askers[member].ask(asked.bags, state, inputs)
 
     def _groups(self, states: States, member: int, asked: Asked) -> list[slice]:
         """The students to ask at once. Only a state can tell a model how many there are."""

@@ -73,6 +73,8 @@ class AKT(Model):
     """
 
     prefers = "both"
+    skips_state = True
+    ask_cost = 16
 
     def __init__(
         self,
@@ -123,7 +125,8 @@ class AKT(Model):
         result, variation = self.result.index_select(0, batch.correct.long()).chunk(2, 1)
         y = x + result + mu * variation  # the question with its answer: [steps, d]
         past = state[0] if state else None
-        steps = Steps(batch.offsets, past, self.window, remembers=not self.training)
+        remembers = batch.needs_state and not self.training
+        steps = Steps(batch.offsets, past, self.window, remembers)
         return self.attend(x, y, steps, state)
 
     def attend(

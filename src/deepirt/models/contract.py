@@ -51,6 +51,10 @@ class Model(nn.Module):
         state_grows: Whether the state's shape depends on the history.
         measures_difficulty: Whether `difficulty` is the item's whole difficulty even though a new
             student's ability varies by item, because it is fitted apart from the ability.
+        skips_state: Whether `forward` builds no state for a batch that needs none, so that
+            `state_size` does not limit such a batch.
+        ask_cost: Roughly how many times as long as Deep-IRT it takes over a question. A report
+            follows fewer students answer by answer where this is high.
         training_window: What stands in for a null `data.window`; None is a whole history. `prepare`
             may set it, if the arrays that it returns hold what a step needs of its history.
     """
@@ -60,6 +64,8 @@ class Model(nn.Module):
     item_inputs: ClassVar[tuple[str, ...]] = ()
     state_grows: ClassVar[bool] = False
     measures_difficulty: ClassVar[bool] = False
+    skips_state: ClassVar[bool] = False
+    ask_cost: ClassVar[int] = 1
     training_window: int | None = None
     arguments: dict[str, Any]
 

@@ -34,6 +34,9 @@ class Inputs(NamedTuple):
     state: ndarray  # [students, 2, H]
     answer: ndarray  # [steps]
     offsets: ndarray  # [students + 1]
+    # Whether the state is constant zeros. A first step then needs no product, in either direction,
+    # which is most of the work where students have few answers.
+    is_fresh: bool
 
 
 class Activations(NamedTuple):
@@ -72,7 +75,7 @@ def _copy_row(target: ndarray, target_row: int, source: ndarray, source_row: int
 
 @parallel
 def _forward(thread: int, threads: int, inputs: Inputs, saved: Activations, last: ndarray) -> None:
-    table, weight, state, answer, offsets = inputs
+    table, weight, state, answer, offsets, is_fresh = inputs
     saved_gates, cells, hidden = saved
     students, starts = _schedule(offsets, thread, threads)
     size = len(weight)
@@ -91,7 +94,8 @@ def _forward(thread: int, threads: int, inputs: Inputs, saved: Activations, last
             _copy_row(gates, at + b, table, answer[t])
             if keep:
                 _copy_row(cells, at + b, c, b)
-        product(gates[at : at + active], h[:active], packed, ADD)
+        if time or not is_fresh:
+            product(gates[at : at + active], h[:active], packed, ADD)
         for b in range(active):
             row = 4 * (at + b)
             for j in range(0, size, LANES):
@@ -166,9 +170,10 @@ def _backward(
                 add_to(d_table, table_row, j, load(d_gates, waiting + b, j))
             _copy_row(d_h, b, d_hidden, t)
             _copy_row(waiting_h, waiting + b, hidden, t)
-        product(d_h[:active], d_gates[waiting : waiting + active], packed, ADD)
-        waiting += active
-        if waiting >= DEPTH or time == 0:
+        if time or not inputs.is_fresh:
+            product(d_h[:active], d_gates[waiting : waiting + active], packed, ADD)
+            waiting += active
+        if waiting >= DEPTH or (waiting and time == 0):
             product(d_weight, waiting_h[:waiting].T, pack(d_gates[:waiting]), ADD)
             waiting = 0
     for b, s in enumerate(students):
@@ -181,7 +186,9 @@ class FusedLstm(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = Inputs._make(map(array, tensors))
+        state = tensors[2]
+        is_fresh = not state.requires_grad and not array(state).any()
+        inputs = Inputs._make([*map(array, tensors), is_fresh])
         steps = len(inputs.answer)
         size = len(inputs.weight)
         kept = steps if any(ctx.needs_input_grad) else 0
@@ -203,5 +210,5 @@ class FusedLstm(torch.autograd.Function):
             empty(*inputs.state.shape),
         )
         _backward(ctx.threads, inputs, transposed, ctx.saved, array(d_hidden), array(d_last), found)
-        d_state = torch.from_numpy(found.state)
+        d_state = None if inputs.is_fresh else torch.from_numpy(found.state)
         return sum_threads(found.table), sum_threads(found.weight), d_state, None, None

@@ -1,5 +1,6 @@
 """The DataModule: ragged batches, shuffled by the seed and the epoch alone."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -12,6 +13,7 @@ import torch
 from deepirt.data.batches import Batch
 from deepirt.data.log import offsets_of
 from deepirt.data.parts import Part
+from deepirt.data.settings import DataSettings
 from deepirt.errors import DeepIRTError
 from deepirt.inference.ensemble import STEPS, Ensemble
 from deepirt.models.contract import Model
@@ -20,6 +22,11 @@ from deepirt.training.task import Task
 
 LONGEST_RUN = 100  # batches
 AVERAGES = 8  # updates of the weights' moving average in an epoch, at the least
+# A step has a fixed cost. So the default batch grows where an epoch would otherwise take more than
+# so many batches, each of fewer than so many answers.
+MANY_BATCHES = 500
+FEW_ANSWERS = 1000
+_log = logging.getLogger(__name__)
 
 
 class HeldOut(NamedTuple):
@@ -41,6 +48,21 @@ class Loader:
         return self.make()
 
 
+def count_batches(windows: Part, settings: DataSettings) -> float:
+    """In an epoch."""
+    if settings.batch_answers:
+        return windows.size / settings.batch_answers
+    batches = len(windows) / settings.batch_size
+    enough = max(MANY_BATCHES, windows.size / FEW_ANSWERS)
+    if batches <= enough or settings.batch_size != DataSettings.batch_size:
+        return batches
+    _log.info(
+        f"Students have few answers, so a batch takes {len(windows) / enough:,.0f} windows in "
+        f"place of {settings.batch_size}. Set data.batch_answers to choose its size."
+    )
+    return enough
+
+
 class AnswersModule(pl.LightningDataModule):
     """Every rank gets as many batches as every other, and about as many answers.
 
@@ -56,17 +78,14 @@ class AnswersModule(pl.LightningDataModule):
         self.ranks = ranks
         self.in_runs = in_runs
         self.training_data = task.data.with_columns(task.prepared)
-        self.students_at_once = Ensemble([model]).students_at_once
+        self.students_at_once = Ensemble([model]).students_scored_at_once
         window = settings.window or model.training_window
         self.windows = task.train.windows(window) if window else task.train
         if len(self.windows) < ranks:
             raise DeepIRTError(
                 f"{len(self.windows)} training windows cannot feed {ranks} devices. Use fewer."
             )
-        if settings.batch_answers:
-            wanted = self.windows.size / settings.batch_answers
-        else:
-            wanted = len(self.windows) / settings.batch_size
+        wanted = count_batches(self.windows, settings)
         self.steps = min(math.ceil(wanted / ranks), len(self.windows) // ranks)  # in an epoch
         # The moving average is updated after each run, on every path.
         self.run_length = LONGEST_RUN
@@ -123,7 +142,8 @@ class AnswersModule(pl.LightningDataModule):
 
         def make() -> Iterator[HeldOut]:
             for chunk in own:
-                yield HeldOut(self.task.data.batch(chunk), torch.from_numpy(chunk.counted()))
+                batch = self.task.data.batch(chunk)._replace(needs_state=False)
+                yield HeldOut(batch, torch.from_numpy(chunk.counted()))
 
         return Loader(len(own), make)
 
