@@ -58,6 +58,25 @@ def test_odd_ids_stay_text_in_the_tables_and_figures(cli, answers):
         assert Path(f"out/trajectory.{suffix}").read_bytes().startswith(start)
 
 
+def test_a_limit_on_work_keeps_a_class_and_all_who_are_named(answers, monkeypatch):
+    tracer = quick(answers, "irt")
+    whole = deepirt.report(tracer, answers).tables["trajectories"]
+    monkeypatch.setattr("deepirt.explain.report.LEAST_WORK", 0)
+    monkeypatch.setattr("deepirt.explain.report.WORK_AN_ANSWER", 0)
+    limited = deepirt.report(tracer, answers).tables["trajectories"]
+    assert (whole["student"].nunique(), limited["student"].nunique()) == (60, trajectory.A_CLASS)
+    pd.testing.assert_frame_equal(limited, whole[: len(limited)])
+    assert len(deepirt.report(tracer, answers, answers["student"].unique()).trajectories) == 60
+
+
+def test_the_estimates_are_the_tracers_on_the_skills_practised():
+    log = deepirt.dataset(students=30, items=40, skills=10, answers=4)
+    tracer = quick(log, "monotone_irt")
+    found = deepirt.report(tracer, log).tables["knowledge"].set_index(["student", "skill"])
+    expected = tracer.knowledge(log).set_index(["student", "skill"])
+    np.testing.assert_allclose(found["p_correct"], expected["p_correct"][found.index], atol=1e-6)
+
+
 def test_wrong_way_moves_equal_a_replay_with_live_students(answers):
     tracer, log = quick(answers), answers[:100]
     same, other, margins = [], [], []

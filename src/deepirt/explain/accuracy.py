@@ -11,8 +11,8 @@ from numpy import ndarray
 
 from deepirt.data.inputs import seconds
 from deepirt.data.log import Log
+from deepirt.explain.probed import Probed
 from deepirt.inference import scores
-from deepirt.inference.knowledge import Probes
 
 HISTORY_EDGES = [0, 1, 5, 10, 20, 50, 100, 200, 500, np.inf]  # in earlier answers
 LONG_GAP = 86_400  # seconds
@@ -25,9 +25,11 @@ def calibration(logit: ndarray, correct: ndarray) -> pd.DataFrame:
     return pd.DataFrame({"predicted": forecast, "observed": right, "answers": count})
 
 
-def by_skill(probes: Probes, log: Log, answers: ndarray, logit: ndarray) -> pd.DataFrame:
+def by_skill(probed: Probed, answers: ndarray, logit: ndarray) -> pd.DataFrame:
     """The commonest skill first. An answer counts under each of its skills."""
-    practises = probes.membership(log)[log.question[answers]].tocsc()  # [answers, skills]
+    log = probed.log
+    probes = probed.probes
+    practises = probed.practises[log.question[answers]].tocsc()  # [answers, skills]
     of_each_skill = np.split(practises.indices, practises.indptr[1:-1])
     correct = log.correct[answers]
     rows = []

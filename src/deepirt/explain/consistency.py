@@ -1,38 +1,39 @@
 """Section 5.2 of the paper: do predictions move the way the answers point, and do they waver?"""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from deepirt.data.log import Log
 from deepirt.data.parts import Part
-from deepirt.inference.ensemble import Ensemble
-from deepirt.inference.knowledge import Probes
+from deepirt.explain.probed import Probed
+from deepirt.inference.ensemble import States
 from deepirt.inference.scores import sigmoid
 
 # The sample: the first answers of some students, and the skills practised most in them.
 STUDENTS = 300
 STEPS = 60
 SKILLS = 40
-MOST_ASKED = 5_000_000  # questions in all, which takes fewer students where skills have many items
+MOST_WORK = 4_000_000  # which takes fewer students of a slow model, or where skills have many items
 NOISE = 1e-6  # a smaller change of probability is float32's rounding, and no move
 
 
-def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
+def consistency(probed: Probed, part: Part) -> pd.DataFrame:
     """How an answer moves the chance for the same question, and for other skills.
 
     A move is positive if it goes the way that the answer points: up after a right answer, or down
     after a wrong one. But a failed try can teach, so `reversed` is the stricter test: the share
     of moves in which a right answer leaves a lower chance than a wrong one would have.
     """
+    ensemble = probed.ensemble
+    log = probed.log
     part = part.sample(STUDENTS)
     part = Part(part.start, part.start, np.minimum(part.stop, part.start + STEPS))
-    data = ensemble.encode(log)
-    opposite = ensemble.encode(replace(log, correct=1 - log.correct))
-    probes = _commonest_skills(Probes(ensemble), log, part)
-    part = part.sample(max(1, MOST_ASKED // (STEPS * probes.size)))
-    practises = probes.membership(log)  # [questions, skills]
+    data = probed.data
+    opposite = data._replace(members=[each.with_results(1 - log.correct) for each in data.members])
+    practice = probed.practises[log.question[part.answers()]].sum(0)
+    commonest = np.argsort(-practice, kind="stable")[:SKILLS]
+    probes = probed.probes.only(commonest)
+    practises = probed.practises[:, commonest]  # [questions, skills]
+    part = part.sample(max(1, MOST_WORK // (STEPS * probed.work(probes.size, steps=3))))
 
     same_question = []
     other_skills = []
@@ -43,11 +44,11 @@ def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
         for step, predicted, states in ensemble.walk(data, chunk):
             direction = 2.0 * log.correct[step.scored] - 1
             question = Part(step.scored, step.scored, step.stop)
-            again = sigmoid(ensemble.advance(data, question, states).outputs.logit)
+            again = _chance(probed, question, states)
             same_question.append(direction * (again - sigmoid(predicted.logit)))
 
             otherwise = ensemble.advance(opposite, step, earlier.at(slice(len(step)))).states
-            instead = sigmoid(ensemble.advance(data, question, otherwise).outputs.logit)
+            instead = _chance(probed, question, otherwise)
             margins.append(direction * (again - instead))
             earlier = states
 
@@ -77,6 +78,6 @@ def consistency(ensemble: Ensemble, log: Log, part: Part) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _commonest_skills(every: Probes, log: Log, part: Part) -> Probes:
-    practice = every.membership(log)[log.question[part.answers()]].sum(0)
-    return every.only(np.argsort(-practice, kind="stable")[:SKILLS])
+def _chance(probed: Probed, question: Part, states: States) -> np.ndarray:
+    outputs, _ = probed.ensemble.advance(probed.data, question, states, needs_state=False)
+    return sigmoid(outputs.logit)

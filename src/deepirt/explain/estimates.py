@@ -4,20 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy import ndarray
 
-from deepirt.data.log import Log, Question
+from deepirt.data.log import Log, Question, offsets_of
+from deepirt.data.parts import Part
 from deepirt.data.vocabulary import NO_SKILL
 from deepirt.errors import DeepIRTError
 from deepirt.explain.analysis.result import Analysis
-from deepirt.inference.ensemble import Ensemble
-from deepirt.inference.knowledge import Probes, tables
+from deepirt.explain.probed import Probed
+from deepirt.inference.ensemble import STEPS, States
+
+PAIRS = 1_000_000  # students × questions held at once
 
 
-def with_model_skills(ensemble: Ensemble, log: Log) -> Log:
+def with_model_skills(probed: Probed) -> Log:
     """The log with its skills as the model names them. Another course's log is refused."""
-    vocabulary = ensemble.vocabulary
-    probes = Probes(ensemble)
-    if not probes.membership(log)[np.unique(log.question)].count_nonzero():
+    log = probed.log
+    probes = probed.probes
+    vocabulary = probes.vocabulary
+    if not probed.practises[np.unique(log.question)].count_nonzero():
         kind = "skills" if vocabulary.skills else "items"
         raise DeepIRTError(
             f"The model knows none of the {kind} in this log; its own look like "
@@ -31,17 +36,39 @@ def with_model_skills(ensemble: Ensemble, log: Log) -> Log:
     return replace(log, questions=questions, skill_names=log.skill_names | vocabulary.skill_names)
 
 
-def knowledge(ensemble: Ensemble, log: Log, analysis: Analysis) -> pd.DataFrame:
+def knowledge(probed: Probed, analysis: Analysis) -> pd.DataFrame:
     """The analysis's table, with the model's `p_correct` on every skill that the model knows."""
-    keys = ["student", "skill"]
-    practised = [
-        table.loc[table["answers"] > 0, [*keys, "p_correct"]]
-        for table in tables(ensemble, log, every_step=False)
-    ]
-    found = analysis.knowledge[keys].merge(pd.concat(practised), how="left", on=keys)
-    return analysis.knowledge.assign(
-        p_correct=found["p_correct"].fillna(analysis.knowledge["p_correct"])
-    )
+    ensemble = probed.ensemble
+    table = analysis.knowledge
+    student = pd.Index(probed.log.students).get_indexer(table["student"])
+    skill = pd.Index(probed.probes.skills).get_indexer(table["skill"])
+    rows = np.flatnonzero(skill >= 0)
+    rows = rows[student[rows].argsort(kind="stable")]
+    asked, counts = np.unique(student[rows], return_counts=True)
+    bounds = offsets_of(counts)  # of each asked student's rows
+
+    chance = table["p_correct"].to_numpy(copy=True)
+    most = min(max(1, PAIRS // probed.probes.size), ensemble.students_at_once)
+    done = 0
+    for part in Part.of(probed.log)[asked].chunks(STEPS, most):
+        own_bounds = bounds[done : done + len(part) + 1]
+        own_rows = rows[own_bounds[0] : own_bounds[-1]]
+        states = ensemble.advance(probed.data, part, ensemble.fresh()).states
+        chance[own_rows] = _chances(probed, states, skill[own_rows], np.diff(own_bounds))
+        done += len(part)
+    return table.assign(p_correct=chance)
+
+
+def _chances(probed: Probed, states: States, skills: ndarray, counts: ndarray) -> ndarray:
+    """For each of `skills`, of which each student in turn has `counts`."""
+    student = np.arange(len(counts)).repeat(counts)
+    # The skill with the fewest questions fills the places that a student leaves.
+    is_own = np.arange(counts.max()) < counts[:, None]
+    own = np.full(is_own.shape, probed.questions.argmin())
+    own[is_own] = skills
+    if probed.takes_inputs or probed.questions[own].sum(1).max() >= probed.probes.size:
+        return probed.probes.ask(states)["p_correct"][student, skills]
+    return probed.probes.ask_each(states, own)["p_correct"][is_own]
 
 
 def weakest(knowledge: pd.DataFrame) -> dict[str, str]:

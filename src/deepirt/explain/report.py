@@ -1,5 +1,6 @@
 """A model's explanation: tables, figures and one page."""
 
+import sys
 from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
@@ -27,12 +28,15 @@ from deepirt.explain import (
 )
 from deepirt.explain.analysis.result import Analysis
 from deepirt.explain.page import PAGE, write_page
+from deepirt.explain.probed import Probed
 from deepirt.explain.tables import write_csv
 from deepirt.inference import scores
-from deepirt.inference.knowledge import Probes
 from deepirt.inference.tracer import Tracer
 
 TRACED = 2000  # students with a trajectory: all, or those who most need attention
+# Fewer get one where each takes long, so that the report's work is in line with the log's size.
+LEAST_WORK = 4_000_000  # see `Probed.work`
+WORK_AN_ANSWER = 15
 SAMPLE = 3_000_000  # answers; a longer log is explained from a sample of its students
 FORMATS = ("png", "svg", "pdf")
 TABLES = (
@@ -83,9 +87,10 @@ class Report:
     ) -> None:
         self.tracer = tracer
         self.log = log
-        ensemble = tracer.ensemble
-        self.analysis = Analysis(estimates.with_model_skills(ensemble, log))
-        knowledge = estimates.knowledge(ensemble, log, self.analysis)
+        probed = Probed(tracer.ensemble, log)
+        self.probed = probed
+        self.analysis = Analysis(estimates.with_model_skills(probed))
+        knowledge = estimates.knowledge(probed, self.analysis)
 
         self.tested = tested or tracer
         held_out = self.tested.held_out(log)
@@ -95,7 +100,10 @@ class Report:
         self.learned = 0 if self.own else overlap.answers_learned(tracer, log)
         checked = _thinned(held_out or Part.of(log))
         answers = checked.answers()
-        logit = self.tested.logits(log, checked)
+        if tested is None:
+            logit = tracer.ensemble.logits(probed.data, checked)
+        else:
+            logit = tested.logits(log, checked)
         self.correct = log.correct[answers]
         self.scores = scores.score(logit, self.correct)
         self.calibration_error = scores.calibration_error(logit, self.correct)
@@ -104,11 +112,13 @@ class Report:
         if students is None:
             self.shown = class_page.students_shown(self.analysis)
             traced = self.shown[:TRACED]
+            most_work = max(LEAST_WORK, WORK_AN_ANSWER * min(len(log), SAMPLE))
         else:
-            self.shown = pd.Index(log.students).get_indexer(log.only(students).students)
+            self.shown = self._places(students)
             traced = self.shown
+            most_work = sys.maxsize
         self._weakest = estimates.weakest(knowledge)
-        self.trajectories = trajectory.trajectories(ensemble, log.select(traced), self._weakest)
+        self.trajectories = trajectory.trajectories(probed, traced, self._weakest, most_work)
         sources = self._difficulties(skills)
         self.tables = {
             "trajectories": trajectory.frame(self.trajectories),
@@ -116,9 +126,9 @@ class Report:
             "correlations": difficulty.correlations(sources),
             "skills": tracer.skills(),
             "items": tracer.items(),
-            "consistency": consistency.consistency(ensemble, log, checked),
+            "consistency": consistency.consistency(probed, checked),
             "calibration": accuracy.calibration(logit, self.correct),
-            "accuracy_by_skill": accuracy.by_skill(Probes(ensemble), log, answers, logit),
+            "accuracy_by_skill": accuracy.by_skill(probed, answers, logit),
             "accuracy_by_history": accuracy.by_history(log, answers, logit),
             "calibration_by_kind": accuracy.by_kind(log, answers, logit),
             "students": self.analysis.students,
@@ -127,6 +137,9 @@ class Report:
             "skill_analysis": self.analysis.skills,
             "learning_curves": self.analysis.learning_curves,
         }
+
+    def _places(self, students: Iterable[Any]) -> np.ndarray:
+        return pd.Index(self.log.students).get_indexer(self.log.only(students).students)
 
     def _difficulties(self, skills: Iterable[Any] | None) -> pd.DataFrame:
         sample = self.log.select(self.log.student_of(_thinned(Part.of(self.log)).start))
@@ -149,8 +162,7 @@ class Report:
 
     def trajectory(self, student: Any) -> Figure:
         """The figure for one student's id, whether or not they are on the page."""
-        own = self.log.only([student])
-        (found,) = trajectory.trajectories(self.tracer.ensemble, own, self._weakest)
+        (found,) = trajectory.trajectories(self.probed, self._places([student]), self._weakest)
         return figures.trajectory(found)
 
     @cached_property

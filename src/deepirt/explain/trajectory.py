@@ -1,5 +1,6 @@
 """Figure 4 of the paper: a student's estimates, skill by skill, as their answers come in."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from deepirt.data.log import Log, offsets_of, spans, texts
+from deepirt.data.log import offsets_of, spans, texts
 from deepirt.data.parts import Part
-from deepirt.inference.ensemble import Ensemble
+from deepirt.explain.probed import Probed
 from deepirt.inference.knowledge import Probes
 
 STEPS = 60  # a student's latest answers
 SKILLS = 8  # their weakest skill, and those that they practised most in those answers
 FEW_QUESTIONS = 300
+A_CLASS = 40  # students
 Panels = dict[str, ndarray]  # each [steps, skills]
 TITLES = {
     "ability": "Ability",
@@ -52,50 +54,63 @@ def frame(students: list[Trajectory]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def trajectories(ensemble: Ensemble, log: Log, weakest: Mapping[str, str]) -> list[Trajectory]:
-    """One for each student in the log, with the estimates just after each answer.
+def trajectories(
+    probed: Probed, students: ndarray, weakest: Mapping[str, str], most_work: float = math.inf
+) -> list[Trajectory]:
+    """For the students at these places, with the estimates just after each answer.
 
     Each shows the skill that `weakest` has under the student's id, however long ago they tried it.
+    After A_CLASS of them, the list ends where it would take more than `most_work`.
     """
-    whole = Part.of(log)
+    log = probed.log
+    every = probed.probes
+    whole = Part.of(log)[students]
     latest = Part(whole.start, np.maximum(whole.start, whole.stop - STEPS), whole.stop)
-    data = ensemble.encode(log)
-    every = Probes(ensemble)
-    practises = every.membership(log)  # [questions, skills]
-    always = pd.Index(every.skills).get_indexer([weakest.get(name) for name in log.students])
 
-    found = []
-    for chunk in latest.chunks(1 << 16, min(50, ensemble.students_at_once)):
-        students = log.student_of(chunk.start)
-        practice_of = [
-            practises[log.question[chunk[n : n + 1].answers()]] for n in range(len(chunk))
-        ]
-        skills_of = list(map(_most_practised, practice_of, always[students]))
-        panels_of = _panels(every, data, chunk, skills_of)
-        for n, student in enumerate(students):
-            found.append(
-                Trajectory(
-                    student=log.students[student],
-                    first=int(chunk.scored[n] - chunk.start[n]) + 1,
-                    correct=log.correct[chunk.scored[n] : chunk.stop[n]],
-                    skills=[every.vocabulary.label(every.skills[k]) for k in skills_of[n]],
-                    practised=practice_of[n][:, skills_of[n]].toarray().T > 0,
-                    panels={name: panels_of[n][name].T for name in TITLES if name in panels_of[n]},
-                )
-            )
-    return found
+    skills_of = []
+    practised_of = []
+    work = 0
+    for n, student in enumerate(students):
+        practice = probed.practises[log.question[latest.scored[n] : latest.stop[n]]]
+        name = log.students[student]
+        always = every.place.get(weakest[name], -1) if name in weakest else -1
+        skills = _most_practised(practice, always)
+        work += practice.shape[0] * probed.work(probed.questions[skills].sum())
+        if n >= A_CLASS and work > most_work:
+            break
+        skills_of.append(skills)
+        practised_of.append(practice[:, skills].toarray().T > 0)
+
+    latest = latest[: len(skills_of)]
+    panels_of: list[Panels] = []
+    for chunk in latest.chunks(1 << 16, min(50, probed.ensemble.students_at_once)):
+        done = len(panels_of)
+        panels_of += _panels(probed, chunk, skills_of[done : done + len(chunk)])
+    return [
+        Trajectory(
+            student=log.students[students[n]],
+            first=int(latest.scored[n] - latest.start[n]) + 1,
+            correct=log.correct[latest.scored[n] : latest.stop[n]],
+            skills=[every.vocabulary.label(every.skills[k]) for k in skills_of[n]],
+            practised=practised_of[n],
+            panels={name: panels[name].T for name in TITLES if name in panels},
+        )
+        for n, panels in enumerate(panels_of)
+    ]
 
 
-def _panels(every: Probes, data: Any, part: Part, skills_of: list[ndarray]) -> list[Panels]:
+def _panels(probed: Probed, part: Part, skills_of: list[ndarray]) -> list[Panels]:
+    every = probed.probes
+    data = probed.data
     asked = np.unique(np.concatenate(skills_of))
     probes = every.only(asked)
-    # A model with inputs can only be asked the same questions of every student in a batch.
-    if any(asker.takes_inputs for asker in every.ensemble.askers) and probes.size > FEW_QUESTIONS:
+    if probed.takes_inputs and probes.size > FEW_QUESTIONS:
         return [_alone(every.only(own), data, part[n : n + 1]) for n, own in enumerate(skills_of)]
 
-    # Each student's own skills are repeated to fill SKILLS places.
-    places = np.array([asked.searchsorted(np.resize(own, SKILLS)) for own in skills_of])
-    traced = probes.trace(data, part, places)  # [answers, SKILLS] each
+    # Each student's own skills are repeated to fill as many places as the most.
+    most = max(map(len, skills_of))
+    places = np.array([asked.searchsorted(np.resize(own, most)) for own in skills_of])
+    traced = probes.trace(data, part, places)  # [answers, most] each
     bounds = offsets_of(part.sizes)
     return [
         {name: values[bounds[n] : bounds[n + 1], : len(own)] for name, values in traced.items()}

@@ -80,6 +80,7 @@ class PaddedModel(Model):
 
     prefers = "both"
     state_grows = True
+    ask_cost = 8
     full_windows: ClassVar[bool] = False
     takes_candidates: ClassVar[bool] = False
 
