@@ -1,9 +1,10 @@
 """The kernels against this machine's arithmetic peak: python benchmarks/kernel.py
 
 The peak is a loop of independent multiply-adds in registers, on every thread. Work is counted in
-float32 operations that each take one lane of a multiply-add unit, without padding: 11.5 for each
-cell of memory and step (3 forward, 1.5 to recompute, 7 backward), and 3 for each weight of a
-product.
+float32 operations that each take one lane of a multiply-add unit, without padding: 11 for each
+cell of memory and step (3 forward, 2 to recompute, 6 backward), and 3 for each weight of a product.
+The last column is the share of the epoch that this work would take at the peak. The rest is all
+that any tuning could save.
 """
 
 import time
@@ -13,14 +14,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from common import PAPER_SETS, header, row, seconds
+from common import header, row, seconds
+from deepirt.fast.fused_step import FusedStep
 from deepirt.kernels import kernel
 from deepirt.ops import memory_step
 from deepirt.ops.adam.optimizer import Adam
 from deepirt.ops.memory_step import dkvmn
 from deepirt.ops.runtime.launch import parallel
 from deepirt.ops.runtime.simd import LANES, splat, total
-from epoch import fit, settings
+from epoch import fit, settings, table3
 
 ROUNDS = 20_000_000
 
@@ -47,6 +49,7 @@ def multiply_add(chains: Any, x: Any) -> Any:
 
 
 def main() -> None:
+    FusedStep.prove = lambda *_: None  # its steps are no part of an epoch
     threads = torch.get_num_threads()
     spent = Counter[str]()
     peak = threads * ROUNDS * 10 * LANES / seconds(lambda: spin(threads, np.full(threads, 0.5)))
@@ -61,6 +64,8 @@ def main() -> None:
             spent[label] += time.perf_counter() - start
             if name == "follow_students":
                 spent["steps"] += len(args[1].question)
+                spent["questions"] += len(args[2].values)
+                spent["answers"] += len(args[3].values)
 
         setattr(owner, name, wrapper)
 
@@ -69,17 +74,22 @@ def main() -> None:
     timed(dkvmn, "tables_back", "tables")
     timed(Adam, "descend", "optimizer")
     labels = "scan and head", "tables", "optimizer"
-    header("share of the epoch", *labels, "batching and Python", "scan and head ÷ peak")
-    for name in PAPER_SETS:
-        config = settings(f"experiment=table3/{name}_deep_irt", "data.window=200")
-        fit(config, 1)
+    header(
+        "share of the epoch", *labels, "batching and Python", "scan and head ÷ peak", "all ÷ peak"
+    )
+    for name, overrides in table3("deep_irt").items():
+        fit(tuple(overrides), 1)
         spent.clear()
-        whole = sum(fit(config, 20))
-        model = config["model"]
-        work = spent["steps"] * model["d"] * (11.5 * model["N"] + 3 * model["features"])
+        whole = sum(fit(tuple(overrides), 20))
+        model = settings(*overrides)["model"]
+        d = model["d"]
+        scan = spent["steps"] * d * (11 * model["N"] + 3 * model["features"])
+        tables = 3 * d * spent["questions"] * (model["N"] + 1 + model["features"])
+        tables += 3 * d * spent["answers"] * 2 * d
         shares = [spent[label] / whole for label in labels]
         shares.append(1 - sum(shares))
-        shares.append(work / spent["scan and head"] / peak)
+        shares.append(scan / spent["scan and head"] / peak)
+        shares.append((scan + tables) / whole / peak)
         row(name, *(f"{share:.0%}" for share in shares))
 
 

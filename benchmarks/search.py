@@ -32,8 +32,7 @@ def sweep(folder: Path, *settings: str) -> tuple[float, pd.DataFrame]:
 def peer_seconds(epochs: pd.Series) -> float:
     settings = ([f"model.N={n}", f"model.d={d}"] for n, d in epochs.index)
     return sum(
-        count * peer("data=assist2009_paper", *s, seconds=1)
-        for s, count in zip(settings, epochs, strict=True)
+        count * peer("data=assist2009_paper", *s) for s, count in zip(settings, epochs, strict=True)
     )
 
 

@@ -282,11 +282,12 @@ def test_a_signal_to_a_sweep_stops_its_copies(number, two_cores, cli, monkeypatc
         time.sleep(600)
 
     monkeypatch.setattr(job, "run", interrupts_the_sweep)
+    others = set(multiprocessing.active_children())
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(SystemExit, match="130"):
         cli(*SWEEP, "model.N=2,3", "data.fold=0")
     signal.signal(signal.SIGINT, before)
-    assert not multiprocessing.active_children()
+    assert set(multiprocessing.active_children()) <= others
     assert not list(Path().rglob("error.txt"))
 
 

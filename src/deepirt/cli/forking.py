@@ -1,4 +1,4 @@
-"""Runs a sweep's jobs side by side, in copies of this process.
+"""Puts other cores to work, in copies of this process.
 
 A copy starts at once, with its libraries imported and its log read, where a fresh process would
 take seconds. As in torch's own data loaders, each copy must keep to one thread.
@@ -9,8 +9,8 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -40,10 +40,32 @@ def run_each(task: Callable[[int], object], count: int, processes: int) -> None:
             worker.join()
 
 
-def _work(task: Callable[[int], object], remaining: Any, parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, once, as SIGTERM
+@contextmanager
+def meanwhile(task: Callable[[], object]) -> Iterator[None]:
+    """A copy does `task` until the block ends. It must be one that the block can do without."""
+
+    def attempt() -> None:
+        _become_copy()
+        with suppress(Exception, KeyboardInterrupt):
+            task()
+
+    helper = multiprocessing.get_context("fork").Process(target=attempt)
+    helper.start()
+    try:
+        yield
+    finally:
+        helper.kill()
+        helper.join()
+
+
+def _become_copy() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, once
     torch.set_num_threads(1)
     gc.freeze()  # searching the parent's objects for garbage would copy their memory
+
+
+def _work(task: Callable[[int], object], remaining: Any, parent: int) -> None:
+    _become_copy()
     with suppress(KeyboardInterrupt):
         while os.getppid() == parent:
             with remaining.get_lock():

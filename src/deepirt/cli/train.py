@@ -53,6 +53,7 @@ def task(composed: DictConfig) -> None:
 
 
 def _alone(plain: dict[str, Any], folder: Path) -> None:
+    from deepirt.cli import compiling
     from deepirt.data import summary
     from deepirt.training import job
     from deepirt.training.settings import Settings
@@ -61,10 +62,10 @@ def _alone(plain: dict[str, Any], folder: Path) -> None:
     if not job.is_writer(settings):
         job.run(settings, folder)
         return
-    log = job.load(settings)
-    print(summary.brief(log), flush=True)
-    print(f"Run directory: {folder}", flush=True)
-    with _compiling_announced():
+    with compiling.beside(settings), compiling.announced():
+        log = job.load(settings)
+        print(summary.brief(log), flush=True)
+        print(f"Run directory: {folder}", flush=True)
         tracer = job.run(settings, folder, log)
     _print_result(tracer.name, tracer.metrics)
     print(f"Saved in {folder}")
@@ -92,23 +93,6 @@ def _print_result(name: str, metrics: dict[str, Any]) -> None:
         print(f"These skills tell nothing, so do not rely on their mastery: {named}.")
     if "caveat" in metrics:
         print(f"Note: {metrics['caveat']}")
-
-
-def _compiling_announced() -> Any:
-    from numba.core import event
-
-    class Once(event.Listener):
-        said = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                print("Compiling kernels, which later runs reuse. Allow a minute.", file=sys.stderr)
-            self.said = True
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    return event.install_listener("numba:compile", Once())
 
 
 def _in_sweep(plain: dict[str, Any], folder: Path, label: str) -> None:

@@ -18,6 +18,8 @@ from deepirt.models.monotone_irt import MonotoneIRT
 from deepirt.ops.adam.optimizer import Adam
 from deepirt.ops.runtime.dispatch import references
 
+FUSABLE = (DeepIRT, DKVMN, MonotoneIRT)
+
 
 class FusedStep:
     """The kernels keep the small weights in one flat tensor, and so Adam's moments for them too.
@@ -29,7 +31,7 @@ class FusedStep:
     @staticmethod
     def suits(model: Model) -> bool:
         """Whether it is worth a proof."""
-        return isinstance(model, DeepIRT | DKVMN | MonotoneIRT)
+        return isinstance(model, FUSABLE)
 
     @staticmethod
     def prove(model: Model, data: Sequences, windows: Part) -> None:
