@@ -1,8 +1,8 @@
 """The kernels against this machine's arithmetic peak: python benchmarks/kernel.py
 
 The peak is a loop of independent multiply-adds in registers, on every thread. Work is counted in
-float32 operations that each take one lane of a multiply-add unit, without padding: 11 for each
-cell of memory and step (3 forward, 2 to recompute, 6 backward), and 3 for each weight of a product.
+float32 operations that each take one lane of a multiply-add unit, without padding: 10 for each
+cell of memory and step (3 forward, 1 to recompute, 6 backward), and 3 for each weight of a product.
 The last column is the share of the epoch that this work would take at the peak. The rest is all
 that any tuning could save.
 """
@@ -83,7 +83,7 @@ def main() -> None:
         whole = sum(fit(tuple(overrides), 20))
         model = settings(*overrides)["model"]
         d = model["d"]
-        scan = spent["steps"] * d * (11 * model["N"] + 3 * model["features"])
+        scan = spent["steps"] * d * (10 * model["N"] + 3 * model["features"])
         tables = 3 * d * spent["questions"] * (model["N"] + 1 + model["features"])
         tables += 3 * d * spent["answers"] * 2 * d
         shares = [spent[label] / whole for label in labels]

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it watches only
 
 
 def pretend(monkeypatch, *usages):
-    def glance(done):
+    def glance(done, least):
         done.wait(0.001)
         return usages
 

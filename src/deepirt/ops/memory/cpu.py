@@ -1,8 +1,9 @@
 """The memory scan fused into one Numba kernel each way.
 
-Cells never mix, so a vector of them goes through a span of four steps in registers. One student's
-memory is kept at each span's start, and the backward pass recomputes the rest: no array of
-batch × time × N × d exists. As in the paper, w is attention, e erase, a add and m memory.
+Cells never mix, so a vector of them goes through a span of two steps in registers: the backward
+pass of a longer span would not fit in AVX2's. One student's memory is kept at each span's start,
+and the backward pass recomputes the rest: no array of batch × time × N × d exists. As in the paper,
+w is attention, e erase, a add and m memory.
 """
 
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ from deepirt.ops.runtime.simd import (
     vectors,
 )
 
-SPAN = 4
+SPAN = 2
 
 
 class Tables(NamedTuple):
@@ -66,7 +67,7 @@ def make_scratch(steps: int, first: ndarray, keep: bool) -> Scratch:
     """Room for a student with a memory like `first`: for each span's memory, if told to `keep`."""
     slots, width = first.shape
     spans = ceil_div(steps, SPAN)
-    memories = spans + 2 if keep else 1
+    memories = spans + 1 if keep else 1
     return Scratch(matrix(spans * SPAN, slots), vectors(memories * ceil_div(width, LANES) * slots))
 
 
@@ -87,30 +88,10 @@ def take_memory(memories: ndarray, at: int, memory: ndarray) -> None:
 
 
 @kernel
-def _span(t: int, steps: int) -> tuple[int, int, int, int]:
-    """The steps of the span from t. A short last span repeats its last, with an attention of 0."""
-    last = steps - 1
-    return t, min(t + 1, last), min(t + 2, last), min(t + 3, last)
-
-
-@kernel
-def _look_up(values: ndarray, span: tuple[int, int, int, int]) -> tuple[int, int, int, int]:
-    return values[span[0]], values[span[1]], values[span[2]], values[span[3]]
-
-
-@kernel
-def _load_rows(table: ndarray, rows: tuple[int, int, int, int], j: int) -> Any:
-    row0, row1, row2, row3 = rows
-    return load(table, row0, j), load(table, row1, j), load(table, row2, j), load(table, row3, j)
-
-
-@kernel
-def _slot_attention(w: ndarray, t: int, i: int) -> Any:
-    """Slot i's attention at each step of the span from t."""
-    at = np.uint64(t)  # unsigned, so that Numba adds no test for a negative index
-    slot = np.uint64(i)
-    one = np.uint64(1)
-    return w[at, slot], w[at + one, slot], w[at + one + one, slot], w[at + one + one + one, slot]
+def _slot_attention(w: ndarray, t: int, i: int) -> tuple[float, float]:
+    """Slot i's attention at both steps of the span from t."""
+    slot = np.uint64(i)  # unsigned, so that Numba adds no test for a negative index
+    return w[np.uint64(t), slot], w[np.uint64(t + 1), slot]
 
 
 @kernel
@@ -131,31 +112,27 @@ def scan_student(
         for i in range(0, slots, LANES):
             store(attention, t, i, load(weight, question[t], i) if t < steps else splat(0))
     _put_memory(memories, 0, first)
-    for t in range(0, steps, SPAN):
-        span = _span(t, steps)
-        rows = _look_up(answer, span)
-        at = t // SPAN * cells * keep
+    for t0 in range(0, steps, SPAN):
+        t1 = min(t0 + 1, steps - 1)  # a lone last step is repeated, with an attention of 0
+        row0 = answer[t0]
+        row1 = answer[t1]
+        at = t0 // SPAN * cells * keep
         for j in range(0, width, LANES):
-            e = _load_rows(erase, rows, j)
-            a = _load_rows(add, rows, j)
-            read0 = read1 = read2 = read3 = splat(0)
+            e0 = load(erase, row0, j)
+            e1 = load(erase, row1, j)
+            a0 = load(add, row0, j)
+            a1 = load(add, row1, j)
+            read0 = read1 = splat(0)
             for i in range(slots):
-                w = _slot_attention(attention, t, i)
+                w0, w1 = _slot_attention(attention, t0, i)
                 m = get(memories, at + i)
-                read0 += w[0] * m  # equation 5
-                m += w[0] * (a[0] - e[0] * m)  # equations 10 and 11
-                read1 += w[1] * m
-                m += w[1] * (a[1] - e[1] * m)
-                read2 += w[2] * m
-                m += w[2] * (a[2] - e[2] * m)
-                read3 += w[3] * m
-                m += w[3] * (a[3] - e[3] * m)
+                read0 += w0 * m  # equation 5
+                m += w0 * (a0 - e0 * m)  # equations 10 and 11
+                read1 += w1 * m
+                m += w1 * (a1 - e1 * m)
                 put(memories, at + cells * keep + i, m)
-            # Latest first, so that in a short span the real step is written last.
-            store(reads, span[3], j, read3)
-            store(reads, span[2], j, read2)
-            store(reads, span[1], j, read1)
-            store(reads, span[0], j, read0)
+            store(reads, t1, j, read1)  # first, so that a lone step's own read is written last
+            store(reads, t0, j, read0)
             at += slots
 
 
@@ -191,10 +168,7 @@ def scan_student_back(
     d_first: ndarray,
     scratch: Scratch,
 ) -> None:
-    """Adds to `d_tables`, and fills `d_first` [N, d]. The scratch is as `scan_student` kept it.
-
-    A span is undone a pair of steps at a time, since four would not fit in AVX2's registers.
-    """
+    """Adds to `d_tables`, and fills `d_first` [N, d]. The scratch is as `scan_student` kept it."""
     _, erase, add = tables
     d_weight, d_erase, d_add = d_tables
     question, answer = own
@@ -204,52 +178,38 @@ def scan_student_back(
     spans = ceil_div(steps, SPAN)
     cells = ceil_div(width, LANES) * slots
     end = spans * cells  # the last memory is not needed; its place holds the gradient
-    halfway = end + cells  # a strip of the memory after a span's first pair
     span_cells = ceil_div(SPAN * slots, LANES) * LANES
     d_w_lanes = vectors(span_cells)  # [step of the span, slot]: lanes that add up to d_w
     d_w = matrix(spans, span_cells)  # [span, step of the span × slot]
     _put_memory(memories, end, d_last)
-    for t in range((spans - 1) * SPAN, -1, -SPAN):
-        span = _span(t, steps)
-        rows = _look_up(answer, span)
-        at = t // SPAN * cells
+    for span in range(spans - 1, -1, -1):
+        t0 = span * SPAN
+        t1 = min(t0 + 1, steps - 1)
+        row0 = answer[t0]
+        row1 = answer[t1]
+        at = span * cells
         strip = 0
         for n in range(span_cells):
             put(d_w_lanes, n, splat(0))
         for j in range(0, width, LANES):
-            e = _load_rows(erase, rows, j)
-            a = _load_rows(add, rows, j)
+            step0 = Step(load(erase, row0, j), load(add, row0, j), load(d_reads, t0, j))
+            step1 = Step(load(erase, row1, j), load(add, row1, j), load(d_reads, t1, j))
+            sums0 = sums1 = (splat(0), splat(0))
             for i in range(slots):
-                w = _slot_attention(attention, t, i)
-                m = get(memories, at + strip + i)
-                m += w[0] * (a[0] - e[0] * m)
-                put(memories, halfway + i, m + w[1] * (a[1] - e[1] * m))
-            for n in range(2, -1, -2):  # the pair's first step, within the span
-                before = halfway if n else at + strip
-                t0 = min(t + n, steps - 1)
-                t1 = min(t + n + 1, steps - 1)
-                row0 = answer[t0]
-                row1 = answer[t1]
-                step0 = Step(load(erase, row0, j), load(add, row0, j), load(d_reads, t0, j))
-                step1 = Step(load(erase, row1, j), load(add, row1, j), load(d_reads, t1, j))
-                sums0 = sums1 = (splat(0), splat(0))
-                for i in range(slots):
-                    w0 = attention[np.uint64(t + n), np.uint64(i)]
-                    w1 = attention[np.uint64(t + n + 1), np.uint64(i)]
-                    m0 = get(memories, before + i)
-                    m1 = m0 + w0 * (step0.a - step0.e * m0)
-                    d_m = get(memories, end + strip + i)
-                    cell = n * slots + i
-                    d_m, sums1 = _step_back(m1, d_m, w1, step1, sums1, d_w_lanes, cell + slots)
-                    d_m, sums0 = _step_back(m0, d_m, w0, step0, sums0, d_w_lanes, cell)
-                    put(memories, end + strip + i, d_m)
-                add_to(d_erase, row0, j, sums0[0])
-                add_to(d_add, row0, j, sums0[1])
-                add_to(d_erase, row1, j, sums1[0])
-                add_to(d_add, row1, j, sums1[1])
+                w0, w1 = _slot_attention(attention, t0, i)
+                m0 = get(memories, at + strip + i)
+                m1 = m0 + w0 * (step0.a - step0.e * m0)
+                d_m = get(memories, end + strip + i)
+                d_m, sums1 = _step_back(m1, d_m, w1, step1, sums1, d_w_lanes, slots + i)
+                d_m, sums0 = _step_back(m0, d_m, w0, step0, sums0, d_w_lanes, i)
+                put(memories, end + strip + i, d_m)
+            add_to(d_erase, row0, j, sums0[0])
+            add_to(d_add, row0, j, sums0[1])
+            add_to(d_erase, row1, j, sums1[0])
+            add_to(d_add, row1, j, sums1[1])
             strip += slots
         for n in range(0, span_cells, LANES):
-            store(d_w, t // SPAN, n, totals(d_w_lanes, n))
+            store(d_w, span, n, totals(d_w_lanes, n))
     for t in range(steps):
         for i in range(0, slots, LANES):
             d_slots = among(i, slots) * load(d_w, t // SPAN, t % SPAN * slots + i)

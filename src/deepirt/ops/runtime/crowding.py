@@ -16,10 +16,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-GLANCE = 0.03  # seconds over which the threads are observed
-# Seconds between two glances at a crowded machine. They double for as long as it stays so.
-SHORTEST_HOLD = 0.2
-LONGEST_HOLD = 3.2
+GLANCE = 0.05  # seconds over which the threads are observed
+SECOND_GLANCE = 0.02  # after a hold, when the spinning is likely to be costly again
+# Seconds between two glances at a crowded machine. They triple while it stays so.
+SHORTEST_HOLD = 0.3
+LONGEST_HOLD = 2.7
 CROWDED = 0.25  # cores' worth of waiting. One busy neighbour causes 0.5 or more.
 
 _THREADS = Path("/proc/self/task")
@@ -60,7 +61,8 @@ def watched() -> Iterator[None]:
 def _watch(done: threading.Event) -> None:
     hold = SHORTEST_HOLD
     while not done.is_set():
-        active = [usage for usage in _glance(done) if sum(usage) > 0.2]
+        seconds = GLANCE if hold == SHORTEST_HOLD else SECOND_GLANCE
+        active = [usage for usage in _glance(done, seconds) if sum(usage) > 0.2]
         if len(active) < 2 or sum(usage.waiting for usage in active) < CROWDED:
             hold = SHORTEST_HOLD
             continue
@@ -70,16 +72,16 @@ def _watch(done: threading.Event) -> None:
         holder.start()
         holder.join()
         _one_core.clear()
-        hold = min(2 * hold, LONGEST_HOLD)
+        hold = min(3 * hold, LONGEST_HOLD)
 
 
-def _glance(done: threading.Event) -> list[Usage]:
-    """How each other thread spends the next moment."""
+def _glance(done: threading.Event, least: float) -> list[Usage]:
+    """How each other thread spends the next `least` seconds or so."""
     start = time.monotonic()
     cpu_start = time.thread_time()
     before = _usage_so_far()
     cost = time.thread_time() - cpu_start  # hundreds of threads take a while to read
-    if done.wait(max(GLANCE, 100 * cost)):
+    if done.wait(max(least, 30 * cost)):
         return []
     after = _usage_so_far()
     seconds = time.monotonic() - start
