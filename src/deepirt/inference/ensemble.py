@@ -17,11 +17,12 @@ from deepirt.data.inputs import Inputs
 from deepirt.data.log import Log, Question, spans
 from deepirt.data.parts import Part
 from deepirt.data.vocabulary import Vocabulary
+from deepirt.fast import practice_ranker
 from deepirt.fast.asking import Asker
 from deepirt.inference.learned import Learned, Terms
 from deepirt.inference.scores import sigmoid
 from deepirt.inference.uncertainty import Spread
-from deepirt.models.contract import Model, Prediction, State, inputs_of, sequences_for
+from deepirt.models.contract import Known, Model, Prediction, State, inputs_of, sequences_for
 
 # A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
 STEPS = 16_384
@@ -102,6 +103,7 @@ class Asked(NamedTuple):
     codes: ndarray
     bags: Bags
     item_inputs: dict[str, Tensor]
+    listing: practice_ranker.Listing | None  # for a long list, if the model has a ranker
 
 
 class Questions(NamedTuple):
@@ -149,6 +151,10 @@ class Ensemble:
     @cached_property
     def askers(self) -> list[Asker]:
         return [Asker(model) for model in self.models]
+
+    @cached_property
+    def rankers(self) -> list[practice_ranker.PracticeRanker | None]:
+        return list(map(practice_ranker.ranker_for, self.askers))
 
     @cached_property
     def students_at_once(self) -> int:
@@ -235,10 +241,13 @@ class Ensemble:
         """For `ask`. They follow what is learned, until a new item or skill is observed."""
         questions = list(map(self.learned.resolved, questions))
         found = []
-        for model in self.models:
+        for member, model in enumerate(self.models):
             encoded = model.vocabulary.encode(questions, model.item_inputs)
             item_inputs = {name: torch.from_numpy(x) for name, x in encoded.item_inputs.items()}
-            found.append(Asked(encoded.codes, Bags.of(encoded.table), item_inputs))
+            bags = Bags.of(encoded.table)
+            ranker = self.rankers[member] if bags.size >= practice_ranker.LEAST_QUESTIONS else None
+            listing = ranker.listing(bags, item_inputs) if ranker else None
+            found.append(Asked(encoded.codes, bags, item_inputs, listing))
         return Questions(found, self.learned.terms(questions) if self.learned else None)
 
     @torch.inference_mode()
@@ -262,7 +271,7 @@ class Ensemble:
                 state = group.members[member]
                 inputs = self._known(member, group, given or {}) | asked.item_inputs
                 if chosen is None:
-                    prediction = self.askers[member].ask(asked.bags, state, inputs)
+                    prediction = self._ask_member(member, asked, state, inputs)
                     groups.append(Outputs.of(prediction).at((slice(None), asked.codes)))
                 else:
                     own = torch.from_numpy(asked.codes[chosen[students]])
@@ -273,6 +282,14 @@ class Ensemble:
             return self._blend(outputs)
         shift = self.learned.shifts_at(bags.terms)
         return self._blend(outputs).shifted(shift if chosen is None else shift[chosen])
+
+    def _ask_member(
+        self, member: int, asked: Asked, state: State | None, inputs: Known
+    ) -> Prediction:
+        ranker = self.rankers[member] if asked.listing else None
+        if ranker and asked.listing:
+            return ranker.ask(asked.listing, state, inputs)
+        return self.askers[member].ask(asked.bags, state, inputs)
 
     def _groups(self, states: States, member: int, asked: Asked) -> list[slice]:
         """The students to ask at once. Only a state can tell a model how many there are."""

@@ -1,6 +1,7 @@
 """What to ask a student next, and why. Each goal gives each candidate a cost; the least wins."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,11 @@ HOUR = 3600.0
 DAY = 24 * HOUR
 TARGET = 0.7
 MARGIN = 0.2
+MOST_GUESS = 0.25
 
 # Costs are on the scale of a chance's distance from the target.
-NEW_SKILL = 0.05  # skills that were begun come first
+NEW_SKILL = 0.0  # after the skills begun that are below the threshold, and before the others
+MOST_NEED = 0.25  # what a weak skill gains at most, so that questions far too hard still wait
 SAME_SKILL = 0.1  # as the last answer's, or as each earlier row's: skills take turns
 MISSED = 0.1  # a question that the student last got wrong
 SOLVED = 1.0  # one that they got right, unless that is over RESTED ago: after all others
@@ -56,7 +59,6 @@ class View(NamedTuple):
     # The rest are [skills].
     skill_chance: ndarray
     evidence: uncertainty.Evidence
-    variance: ndarray
     low: ndarray
     high: ndarray
 
@@ -92,6 +94,11 @@ class Bank:
         by_name = dict(zip(probed, self.means.questions, strict=True)) | by_name
         self.bags = self.ensemble.bags([by_name[name] for name in asked])
 
+    @cached_property
+    def guess(self) -> float:
+        """The chance of a guess: what a new student has on the hardest question, within reason."""
+        return min(self.ensemble.ask(self.bags, self.ensemble.fresh()).chance().min(), MOST_GUESS)
+
     def view(self, now: Now, stamp: float) -> View:
         """At `stamp`. Only the candidates' skills have a chance and an interval."""
         given = {**now.inputs, "stamp": stamp}
@@ -101,7 +108,7 @@ class Bank:
         evidence = self.probes.evidence(now.tries, stamp)
         variance = uncertainty.variance(self.ensemble.spread, evidence, self.probes.items)
         low, high = uncertainty.interval(skill_chance, variance)
-        return View(chance[0, : len(self.names)], skill_chance, evidence, variance, low, high)
+        return View(chance[0, : len(self.names)], skill_chance, evidence, low, high)
 
     def neediest(self, skill_cost: ndarray) -> ndarray:
         """Of each candidate's skills, the one with the least cost."""
@@ -151,7 +158,9 @@ def recommend(bank: Bank | None, now: Now, goal: str, n: int, wishes: Wishes) ->
 def _practice(bank: Bank, now: Now, wishes: Wishes) -> Plan:
     view = bank.view(now, now.stamp)
     answers = view.evidence.answers
-    skill_cost = NEW_SKILL * (answers == 0)
+    # Of the skills begun, the weakest come first. Of the rest they would be the most advanced.
+    lead = (view.skill_chance - wishes.threshold).clip(-MOST_NEED)
+    skill_cost = np.where(answers == 0, NEW_SKILL, lead)
     if now.tries:
         latest = max(now.tries, key=lambda name: now.tries[name].step)
         skill_cost[bank.probes.places(latest.skills)] += SAME_SKILL
@@ -170,11 +179,12 @@ def _practice(bank: Bank, now: Now, wishes: Wishes) -> Plan:
 
 def _test(bank: Bank, now: Now, wishes: Wishes) -> Plan:
     view = bank.view(now, now.stamp)
-    is_placed = view.high - view.low <= 2 * wishes.margin
-    doubt = np.where(is_placed, 0, view.variance)
+    width = view.high - view.low
+    doubt = np.where(width > 2 * wishes.margin, width**2, 0)
     skill = bank.neediest(-doubt)
-    # An answer tells most at an even chance or, as some students guess, a little above it.
-    information = view.chance * np.sqrt(view.chance) * (1 - view.chance)
+    # Fisher's information, for students who guess what they do not know.
+    beyond_guess = (view.chance - bank.guess).clip(0.01)
+    information = beyond_guess**2 * (1 - view.chance) / view.chance.clip(0.01)
     gain = doubt[skill] * information * (bank.repeat_costs(now) == 0)
     cost = np.where(gain > 0, 1 - gain / (gain.max() or 1), np.inf)
 

@@ -109,12 +109,12 @@ def measure(log: Log, train: Part, checked: Part, logit: ndarray) -> Spread:
     noise = float(np.mean(residual**2)) - both
     found = [max(x, LEAST_SPREAD) for x in (general, both - general, noise)]
 
-    # A model that had taken in all that an answer says would not err alike on the next.
+    # If a model makes too little of an answer, or too much, its next error goes with that one.
     answers = checked.chunks(SAMPLE)[0].answers()
     errors = (log.correct[answers] - sigmoid(logit[: len(answers)])) / unit
     products = _Pairs(log, answers).on_one_skill(errors)
     by_luck = 1 / np.sqrt(len(products) + PRIOR_PAIRS)
-    misfit = max(_mean(products, 0) - by_luck, 0)
+    misfit = max(abs(_mean(products, 0)) - by_luck, 0)
     return Spread._make(np.round([*found, misfit], 4).tolist())
 
 
