@@ -34,7 +34,7 @@ WORLDS = {
     "learning": World(mean=-0.5, general_sd=0.7, skill_sd=1, gain=0.15),
     "forgetting": World(mean=-1, skill_sd=0.3, gain=0.5, half_life_days=7),
 }
-PLACEMENT = World(skills=1, items_a_skill=200, general_sd=1.5, skill_sd=0, difficulty_sd=2)
+ONE_SKILL = World(skills=1, items_a_skill=200, general_sd=1.5, skill_sd=0, difficulty_sd=2)
 
 
 class Pupil:
@@ -97,10 +97,9 @@ class Judged(NamedTuple):
     false: float  # the share of those calls
 
 
-def judge_intervals(tracer, world, students, first_seed=10_000):
-    log, truth = simulate(world, students, first_seed)
-    table = tracer.knowledge(log)
-    truth = truth.ravel()
+def judge_intervals(tracer, students):
+    table = tracer.knowledge(students.log)
+    truth = students.truth.ravel()
     mastered = table["mastered"].to_numpy()
     return Judged(
         covered=((table["low"] <= truth) & (truth <= table["high"])).mean(),
@@ -115,10 +114,14 @@ def placement_error(tracer, world, students, answers, adaptive, first_seed=10_00
     for seed in range(first_seed, first_seed + students):
         pupil = Pupil(world, seed)
         student = tracer.student()
+        # Both kinds of test would get the same answer to an item.
+        results = dict(
+            zip(world.items, pupil.rng.random(len(world.items)) < pupil.chances(), strict=True)
+        )
         for item in pupil.rng.permutation(world.items)[:answers]:
             if adaptive:
                 item = student.recommend(1, "test", margin=0)["item"][0]
-            student.update(**pupil.answer(item))
+            student.update(item, correct=results[item], time=START + 30 * student.answers)
         errors.append(student.knowledge()["p_correct"] - pupil.truth())
     return np.sqrt(np.mean(np.square(errors)))
 

@@ -93,6 +93,8 @@ def test_any_student_is_found_by_search_or_link(page, report):
     own = knowledge[knowledge["student"] == "s119"]
     assert column(page, "student-table", 2) == [f"{chance:.0%}" for chance in own["p_correct"]]
     assert column(page, "student-table")[0] == own["skill"].iloc[0]
+    student = report.tracer.student(report.log.only(["s119"]))
+    assert column(page, "student-next", 3) == student.recommend()["reason"].tolist()
 
     for name in ODD[1:3]:
         page.run("(hash) => { location.hash = hash; }", f"student={quote(name)}")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from deepirt.data.parts import evenly
 from deepirt.data.vocabulary import NO_SKILL, Vocabulary
-from deepirt.explain import class_page, consistency, difficulty, page_data
+from deepirt.explain import class_page, consistency, difficulty, next_steps, page_data
 from deepirt.explain.page_data import packed, percent
 from deepirt.explain.ranking import leading
 from deepirt.explain.trajectory import TITLES, Trajectory
@@ -41,6 +41,7 @@ def values(report: Report) -> dict[str, Any]:
         **_summary(report, skills, vocabulary),
         "title": f"What {report.tracer.name} makes of {Path(report.log.reports[0].source).name}",
         "report": report,
+        "next_steps": next_steps.values(report.tracer, report.log, report.shown),
         "kinds": _kinds(tables["calibration_by_kind"]),
         "moves": _moves(tables["consistency"]),
         "sample": consistency,

@@ -6,7 +6,6 @@ to the hidden units depends on no student, and is computed once for the list.
 """
 
 import logging
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ from deepirt.data.log import offsets_of, spans
 from deepirt.data.parts import Part
 from deepirt.fast import proof
 from deepirt.fast.asking import Asker
-from deepirt.models.contract import Known, Prediction, State, inputs_of, sequences_for
+from deepirt.models.contract import Known, Prediction, State, inputs_of, of_chosen, sequences_for
 from deepirt.models.history import questions_of, traces_of
 from deepirt.models.practice_irt import LAST_KEY, C, E, PracticeIRT
 from deepirt.ops import history, ranking
@@ -33,19 +32,6 @@ from deepirt.ops.runtime.simd import LANES
 
 LEAST_QUESTIONS = 256  # with fewer, the model's own `ask` is as quick
 _log = logging.getLogger(__name__)
-
-
-class Listing(NamedTuple):
-    """What is known of a list of questions before any student is asked."""
-
-    questions: Questions  # each set of skills as a question without an item, and then the list
-    groups: int  # how many such sets there are
-    group: ndarray  # [questions]
-    by_key: ndarray  # [questions], in the order of their items' keys
-    keys: ndarray  # [questions], in that order
-    of_item: Tensor  # [questions, H]: what an item's own context adds to the hidden units
-    of_question: ndarray  # [questions, H]: that, and what its embedding adds
-    difficulty: Tensor  # [1, questions]
 
 
 class PracticeRanker:
@@ -75,64 +61,7 @@ class PracticeRanker:
         most_gain = F.pad(model.most_gain.T, (1, model.sizes[2]))
         self.most_gain = array(laid_out(most_gain))
 
-    @torch.inference_mode()
-    def listing(self, bags: Bags, inputs: Known) -> Listing:
-        listed = questions_of(bags, inputs)
-        skills: list[tuple[int, ...]] = [()] * bags.size
-        is_skill = listed.own & (listed.tag > self.model.items)
-        question = array(owners(bags.offsets, len(listed.tag)))
-        for n, tag in zip(question[is_skill].tolist(), listed.tag[is_skill].tolist(), strict=True):
-            skills[n] += (tag,)
-        group, sets = pd.factorize(pd.Series(skills))
-        tags = np.array([tag for own in sets for tag in own], np.int64)
-        questions = Questions(
-            tag=np.concatenate([tags, listed.tag]),
-            own=np.concatenate([np.ones(len(tags), bool), listed.own]),
-            offsets=offsets_of([*map(len, sets), *np.diff(listed.offsets)]),
-            item_key=np.concatenate([np.zeros(len(sets), np.int64), listed.item_key]),
-        )
-
-        every = np.arange(len(questions.item_key))
-        found = self._peek(questions, every, np.array([len(every)]), np.zeros(1), Traces.fresh(1))
-        context = torch.from_numpy(found.features)[:, E:]
-        of_item = (context[len(sets) :] - context[group]) @ self.from_context
-        of_question = array(of_item + self.model.embed(bags) @ self.from_key)
-        difficulty = torch.from_numpy(found.difficulty[None, len(sets) :])
-        by_key = listed.item_key.argsort()
-        keys = listed.item_key[by_key]
-        return Listing(questions, len(sets), group, by_key, keys, of_item, of_question, difficulty)
-
-    def ask(self, listing: Listing, state: State | None, inputs: Known) -> Prediction:
-        """See `Model.ask`."""
-        traces = traces_of(state, 1)
-        students = len(traces.summary)
-        student, met = _met(listing, traces)
-
-        # Each student's rows: one for each set of skills, and then one for each question met.
-        sizes = listing.groups + np.bincount(student, minlength=students)
-        starts = offsets_of(sizes)[:-1]
-        rows_met = np.arange(len(met)) + (student + 1) * listing.groups
-        asked = np.arange(sizes.sum()) - starts.repeat(sizes)
-        asked[rows_met] = listing.groups + met
-        row = starts[:, None] + listing.group
-        row[student, met] = rows_met
-
-        found = self._peek(listing.questions, asked, sizes, array(inputs["time"]), traces)
-        evidence, context = torch.from_numpy(found.features).split_with_sizes([E, C], 1)
-        bias = self.hidden_bias
-        if state:
-            of_student = torch.addmm(bias, state[LAST_KEY], self.from_last_key)
-            bias = torch.from_numpy(of_student.numpy().repeat(sizes, 0))
-        of_history = torch.addmm(bias, context, self.from_context).numpy()
-        of_history[rows_met] -= listing.of_item.numpy()[met]  # these rows have it already
-        wide_evidence = F.pad(evidence, (0, 1 + -(E + 1) % LANES))
-        of_rows = (of_history, wide_evidence.numpy(), (evidence @ self.mixing).numpy())
-        weights = (self.to_terms, self.terms_bias, self.most_gain)
-        ability = torch.from_numpy(ranking.abilities(row, of_rows, listing.of_question, *weights))
-        difficulty = listing.difficulty.expand_as(ability)
-        return Prediction(ability - difficulty, (), ability, difficulty)
-
-    def _peek(
+    def peek(
         self, questions: Questions, asked: ndarray, sizes: ndarray, time: ndarray, traces: Traces
     ) -> history.Found:
         """Standardized features, where student s is asked the next sizes[s] of `asked`."""
@@ -142,6 +71,90 @@ class PracticeRanker:
         found = history.peek(steps, questions, self.usual, self.model.items, traces)
         standardize(found.features, self.center, self.scale)
         return found
+
+
+class Listing:
+    """A list of questions, with all that is known of them before any student is asked.
+
+    Attributes:
+        questions: Each set of skills as a question without an item, and then the list.
+        groups: How many such sets there are.
+        group: [questions], each one's set.
+        of_item: [questions, H], what an item's own context adds to the hidden units.
+        of_question: [questions, H], that and what its embedding adds.
+    """
+
+    @torch.inference_mode()
+    def __init__(self, ranker: PracticeRanker, bags: Bags, inputs: Known) -> None:
+        self.ranker = ranker
+        listed = questions_of(bags, inputs)
+        skills: list[tuple[int, ...]] = [()] * bags.size
+        is_skill = listed.own & (listed.tag > ranker.model.items)
+        question = array(owners(bags.offsets, len(listed.tag)))
+        for n, tag in zip(question[is_skill].tolist(), listed.tag[is_skill].tolist(), strict=True):
+            skills[n] += (tag,)
+        self.group, sets = pd.factorize(pd.Series(skills))
+        self.groups = len(sets)
+        tags = np.array([tag for own in sets for tag in own], np.int64)
+        self.questions = Questions(
+            tag=np.concatenate([tags, listed.tag]),
+            own=np.concatenate([np.ones(len(tags), bool), listed.own]),
+            offsets=offsets_of(np.concatenate([[*map(len, sets)], np.diff(listed.offsets)])),
+            item_key=np.concatenate([np.zeros(self.groups, np.int64), listed.item_key]),
+        )
+        self.by_key = listed.item_key.argsort()
+        self.sorted_keys = listed.item_key[self.by_key]
+
+        every = np.arange(self.groups + bags.size)
+        new = ranker.peek(
+            self.questions, every, np.array([len(every)]), np.zeros(1), Traces.fresh(1)
+        )
+        context = torch.from_numpy(new.features)[:, E:]
+        self.of_item = array((context[self.groups :] - context[self.group]) @ ranker.from_context)
+        self.of_question = self.of_item + array(ranker.model.embed(bags) @ ranker.from_key)
+        self.difficulty = new.difficulty[self.groups :]
+
+    def ask(self, state: State | None, inputs: Known, chosen: ndarray) -> Prediction:
+        """See `Model.ask_each`. One row of `chosen` may serve all students."""
+        ranker = self.ranker
+        traces = traces_of(state, len(chosen))
+        students = len(traces.summary)
+        student, met = self._met(traces)
+
+        # Each student's rows: one for each set of skills, and then one for each question met.
+        sizes = self.groups + np.bincount(student, minlength=students)
+        starts = offsets_of(sizes)[:-1]
+        rows_met = np.arange(len(met)) + (student + 1) * self.groups
+        asked = np.arange(sizes.sum()) - starts.repeat(sizes)
+        asked[rows_met] = self.groups + met
+        row = starts[:, None] + self.group  # [students, questions]
+        row[student, met] = rows_met
+
+        time = np.resize(array(inputs["time"]), students)
+        found = ranker.peek(self.questions, asked, sizes, time, traces)
+        evidence, context = torch.from_numpy(found.features).split_with_sizes([E, C], 1)
+        of_history = torch.addmm(ranker.hidden_bias, context, ranker.from_context).numpy()
+        if state:
+            of_history += (state[LAST_KEY] @ ranker.from_last_key).numpy().repeat(sizes, 0)
+        of_history[rows_met] -= self.of_item[met]  # these rows have it already
+        wide_evidence = F.pad(evidence, (0, 1 + -(E + 1) % LANES))
+        of_rows = (of_history, wide_evidence.numpy(), (evidence @ ranker.mixing).numpy())
+
+        chosen = chosen.repeat(students // len(chosen), 0)
+        weights = (ranker.to_terms, ranker.terms_bias, ranker.most_gain)
+        ability = torch.from_numpy(
+            ranking.abilities(chosen, row, of_rows, self.of_question, *weights)
+        )
+        difficulty = torch.from_numpy(self.difficulty[chosen])
+        return Prediction(ability - difficulty, (), ability, difficulty)
+
+    def _met(self, traces: Traces) -> tuple[ndarray, ndarray]:
+        """The students and the questions whose item they have met, in the students' order."""
+        student, slot = traces.directory[..., KEY].nonzero()
+        keys = traces.directory[student, slot, KEY]
+        first = self.sorted_keys.searchsorted(keys, "left")
+        stop = self.sorted_keys.searchsorted(keys, "right")
+        return student.repeat(stop - first), self.by_key[spans(first, stop)]
 
 
 def ranker_for(asker: Asker) -> PracticeRanker | None:
@@ -161,21 +174,13 @@ def _prove(ranker: PracticeRanker, asker: Asker) -> None:
     model = asker.model
     log = example_log(model.vocabulary, inputs_of(model), lengths=[6, 60])
     batch = sequences_for(model, log).batch(Part.of(log))
-    listing = ranker.listing(batch.questions, batch.inputs)
+    listing = Listing(ranker, batch.questions, batch.inputs)
     for state in None, model(batch).state:
         time = batch.inputs["stamp"][batch.offsets[1 : 3 if state else 2] - 1] + 5000
         inputs = {"time": time, "item_key": batch.inputs["item_key"]}
-        expected = asker.ask(batch.questions, state, inputs)
-        proof.require_same_prediction(ranker.ask(listing, state, inputs), expected)
-
-
-def _met(listing: Listing, traces: Traces) -> tuple[ndarray, ndarray]:
-    """The students and the listed questions whose item they have met, in the students' order."""
-    student, slot = traces.directory[..., KEY].nonzero()
-    keys = traces.directory[student, slot, KEY]
-    first = listing.keys.searchsorted(keys, "left")
-    stop = listing.keys.searchsorted(keys, "right")
-    return student.repeat(stop - first), listing.by_key[spans(first, stop)]
+        expected = of_chosen(asker.ask(batch.questions, state, inputs), batch.question[None])
+        found = listing.ask(state, inputs, array(batch.question[None]))
+        proof.require_same_prediction(found, expected)
 
 
 def _widened(values: Tensor) -> Tensor:

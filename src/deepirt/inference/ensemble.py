@@ -22,7 +22,7 @@ from deepirt.fast.asking import Asker
 from deepirt.inference.learned import Learned, Terms
 from deepirt.inference.scores import sigmoid
 from deepirt.inference.uncertainty import Spread
-from deepirt.models.contract import Known, Model, Prediction, State, inputs_of, sequences_for
+from deepirt.models.contract import Model, Prediction, State, inputs_of, sequences_for
 
 # A scoring batch: large enough to hide Python's overhead, small enough to stay near the cache.
 STEPS = 16_384
@@ -246,7 +246,7 @@ class Ensemble:
             item_inputs = {name: torch.from_numpy(x) for name, x in encoded.item_inputs.items()}
             bags = Bags.of(encoded.table)
             ranker = self.rankers[member] if bags.size >= practice_ranker.LEAST_QUESTIONS else None
-            listing = ranker.listing(bags, item_inputs) if ranker else None
+            listing = practice_ranker.Listing(ranker, bags, item_inputs) if ranker else None
             found.append(Asked(encoded.codes, bags, item_inputs, listing))
         return Questions(found, self.learned.terms(questions) if self.learned else None)
 
@@ -270,26 +270,21 @@ class Ensemble:
                 group = states.at(students)
                 state = group.members[member]
                 inputs = self._known(member, group, given or {}) | asked.item_inputs
-                if chosen is None:
-                    prediction = self._ask_member(member, asked, state, inputs)
+                if asked.listing:
+                    own = asked.codes[None] if chosen is None else asked.codes[chosen[students]]
+                    groups.append(Outputs.of(asked.listing.ask(state, inputs, own)))
+                elif chosen is None:
+                    prediction = self.askers[member].ask(asked.bags, state, inputs)
                     groups.append(Outputs.of(prediction).at((slice(None), asked.codes)))
                 else:
-                    own = torch.from_numpy(asked.codes[chosen[students]])
-                    prediction = self.askers[member].ask_each(asked.bags, state, inputs, own)
+                    codes = torch.from_numpy(asked.codes[chosen[students]])
+                    prediction = self.askers[member].ask_each(asked.bags, state, inputs, codes)
                     groups.append(Outputs.of(prediction))
             outputs.append(Outputs.join(groups))
         if bags.terms is None:
             return self._blend(outputs)
         shift = self.learned.shifts_at(bags.terms)
         return self._blend(outputs).shifted(shift if chosen is None else shift[chosen])
-
-    def _ask_member(
-        self, member: int, asked: Asked, state: State | None, inputs: Known
-    ) -> Prediction:
-        ranker = self.rankers[member] if asked.listing else None
-        if ranker and asked.listing:
-            return ranker.ask(asked.listing, state, inputs)
-        return self.askers[member].ask(asked.bags, state, inputs)
 
     def _groups(self, states: States, member: int, asked: Asked) -> list[slice]:
         """The students to ask at once. Only a state can tell a model how many there are."""

@@ -123,15 +123,21 @@ class Probes:
     def evidence(self, tried: Tries, stamp: float) -> Evidence:
         """One live student's, at `stamp`."""
         answers = [0] * len(self.skills)
+        right = [0] * len(self.skills)
         questions = [0] * len(self.skills)
         last = [math.nan] * len(self.skills)
         for question, own in tried.items():
-            for k in self.places(question.skills):
+            for skill in question.skills:
+                k = self.place.get(skill)
+                if k is None:
+                    continue
                 answers[k] += own.answers
+                right[k] += own.right
                 questions[k] += 1 if question.item else own.answers
                 if own.stamp > last[k] or math.isnan(last[k]):
                     last[k] = own.stamp
-        return Evidence(np.array(answers), np.array(questions), stamp - np.array(last))
+        counts = map(np.array, [answers, right, questions])
+        return Evidence._make([*counts, stamp - np.array(last)])
 
     def judged(
         self, asked: dict[str, ndarray], evidence: Evidence, threshold: float

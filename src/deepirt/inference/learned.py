@@ -59,8 +59,8 @@ class Learned:
         self._lock = threading.RLock()
 
     def __len__(self) -> int:
-        """How many ids have a row. `Terms` hold for as long as this stays the same."""
-        return len(self._row)
+        """It is 0 until the first answer, and `Terms` hold for as long as it stays the same."""
+        return len(self._row) + len(self._item_skills)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -120,10 +120,12 @@ class Learned:
             correct: [answers].
         """
         with self._lock:
-            for item, skills in questions:
-                if item and skills and item not in self.trained.items:
-                    self._item_skills.setdefault(item, skills)
             self._add([key for each in questions for key in self._weights(each)])
+            for item, skills in questions:
+                is_new = item not in self.trained.items and item not in self._item_skills
+                if item and skills and is_new:
+                    self._item_skills[item] = skills
+                    self._vocabulary = None
             terms = tuple(self.terms(questions))
             answers = question.astype(np.int64), logit.astype(np.float64), correct.astype(np.int8)
             return shifts.follow(self._table, terms, *answers)

@@ -20,6 +20,7 @@ from deepirt.data.readers.options import Options
 from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 from deepirt.fast.steppers import Given
 from deepirt.inference import recommend, states, tries, uncertainty
+from deepirt.inference.candidates import Now
 from deepirt.inference.ensemble import STEPS, States
 from deepirt.inference.live_model import LiveModel, Prepared, listed, question_of
 from deepirt.inference.tries import Tried
@@ -64,7 +65,7 @@ class Student:
 
         Args:
             item: The question's id.
-            skills: Its skill or skills, which can be left out for an item that training saw.
+            skills: Its skill or skills, which can be left out for an item that the model knows.
             time: When it is shown.
             inputs: The model's own inputs that are known before the answer.
         """
@@ -87,7 +88,7 @@ class Student:
 
         Args:
             item: The question's id.
-            skills: Its skill or skills, which can be left out for an item that training saw.
+            skills: Its skill or skills, which can be left out for an item that the model knows.
             correct: True or False, or any spelling that a file may have.
             time: The answer's timestamp.
             observe: Let the item learn from this answer too, as `Tracer.observe` would.
@@ -108,7 +109,7 @@ class Student:
             after.append(model.steppers[n].update(own, result, self._states[n], given))
         self._states = after
         self._last_stamp = given["stamp"]
-        latest = Tried(1, self.answers, self._last_stamp, bool(result))
+        latest = Tried(1, int(result), self.answers, self._last_stamp, bool(result))
         tries.add(self._tries, prepared.practised, latest)
         self.answers += 1
 
@@ -128,10 +129,10 @@ class Student:
             inputs: The model's own inputs that are known before the answer, for all candidates.
         """
         given = self._given(time, inputs, answered=False)
-        bags = self._model.catalog.bags(listed(items, skills), self._fallback)
-        if bags is None:
+        asked = self._model.catalog.encoded(listed(items, skills), self._fallback)
+        if asked is None:
             return np.empty(0)
-        return self._model.ensemble.ask(bags, self._now(), given=given).chance()[0]
+        return self._model.ensemble.ask(asked.bags, self._now(), asked.chosen, given).chance()[0]
 
     def knowledge(self, time: Any = None, threshold: float = THRESHOLD) -> pd.DataFrame:
         """What the student knows, a row for each skill.
@@ -185,9 +186,10 @@ class Student:
         check_number("margin", margin, below=1)
         uncertainty.check_threshold(threshold)
         given = self._given(time, inputs, answered=False)
-        bank = self._model.catalog.bank(listed(items, skills), self._fallback)
-        now = recommend.Now(self._now(), self._tries, self.answers, given["stamp"], given)
-        return recommend.recommend(bank, now, goal, n, recommend.Wishes(target, threshold, margin))
+        candidates = self._model.catalog.candidates(listed(items, skills), self._fallback)
+        now = Now(self._now(), self._tries, self.answers, given["stamp"], given)
+        wishes = recommend.Wishes(target, threshold, margin)
+        return recommend.recommend(candidates, now, goal, n, wishes)
 
     def to_bytes(self) -> bytes:
         """The state alone, for `tracer.student(state=...)`. It holds no student's id."""
@@ -214,9 +216,8 @@ class Student:
         model = self._model
         logit = 0.0
         for n, own in enumerate(prepared.members):
-            logit += model.ensemble.weights[n] * model.steppers[n].logit(
-                own, self._states[n], given
-            )
+            of_member = model.steppers[n].logit(own, self._states[n], given)
+            logit += model.ensemble.weights[n] * of_member
         return logit
 
     def _given(self, time: Any, inputs: Mapping[str, Any], answered: bool) -> Given:
@@ -261,9 +262,8 @@ class Student:
             raise DeepIRTError(
                 f"The history has {len(log.students):,} students. Pass one's answers."
             )
-        self._check_not_before(
-            model_inputs.stamps(log, log.offsets[:1]).item(), "The history starts"
-        )
+        first_stamp = model_inputs.stamps(log, log.offsets[:1]).item()
+        self._check_not_before(first_stamp, "The history starts")
         ensemble = self._model.ensemble
         after = ensemble.advance(ensemble.encode(log), Part.of(log), self._now()).states
         for question, tried in tries.of_students(log, ensemble.practised)[0].items():
@@ -276,10 +276,9 @@ class Student:
         if isinstance(saved, str | PathLike):
             try:
                 saved = Path(saved).expanduser().read_bytes()
-            except (OSError, ValueError) as error:
-                cause = getattr(error, "strerror", error)
+            except OSError as error:
                 raise DeepIRTError(
-                    f"Cannot read {saved!s:.200}: {cause}. Check the path."
+                    f"Cannot read {saved!s:.200}: {error.strerror}. Check the path."
                 ) from error
         if not isinstance(saved, bytes | bytearray | memoryview):
             raise DeepIRTError(f"A state comes as bytes or a path, not {type(saved).__name__}.")
@@ -305,19 +304,18 @@ def rebuild(model: LiveModel, log: Log, fallback: bool) -> ById:
     """Each student's state is a slice of their batch's, which no other student writes to."""
     ensemble = model.ensemble
     data = ensemble.encode(log)
-    members: list[list[State | None]] = []  # by student
-    for part in Part.of(log).chunks(STEPS, ensemble.students_at_once):
-        after = ensemble.advance(data, part, ensemble.fresh()).states
-        by_member = [_each_student(state, len(part)) for state in after.members]
-        members += map(list, zip(*by_member, strict=True))
-    answers = np.diff(log.offsets).tolist()
+    answers = np.diff(log.offsets)
     last_stamps = model_inputs.stamps(log, log.offsets[1:] - 1).tolist()
     tried = tries.of_students(log, ensemble.practised)
+    students = ById({name: Student(model, fallback) for name in log.students})
 
-    students = ById()
-    for n, name in enumerate(log.students):
-        students[name] = Student(model, fallback)
-        students[name]._become(states.Stored(answers[n], last_stamps[n], members[n], tried[n]))
+    # A state that grows is as large as its batch's largest, so alike lengths go together.
+    for part in Part.of(log)[answers.argsort()].chunks(STEPS, ensemble.students_at_once):
+        after = ensemble.advance(data, part, ensemble.fresh()).states
+        by_member = [_each_student(state, len(part)) for state in after.members]
+        for n, *members in zip(log.student_of(part.start).tolist(), *by_member, strict=True):
+            stored = states.Stored(answers.item(n), last_stamps[n], members, tried[n])
+            students[log.students[n]]._become(stored)
     return students
 
 

@@ -5,15 +5,18 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from numpy import ndarray
+
 from deepirt.data import inputs as model_inputs
 from deepirt.data.log import Question
 from deepirt.data.readers.coded import cell_text
 from deepirt.errors import DeepIRTError
+from deepirt.fast.practice_ranker import LEAST_QUESTIONS
 from deepirt.fast.steppers import Stepper, stepper_for
 from deepirt.inference import states, storage
+from deepirt.inference.candidates import Bank, Candidates
 from deepirt.inference.ensemble import Ensemble, Questions
 from deepirt.inference.knowledge import Probes
-from deepirt.inference.recommend import Bank
 
 _CACHED = 50_000  # prepared questions
 _CACHED_LISTS = 32  # of candidates
@@ -45,6 +48,10 @@ class LiveModel:
 
     def __reduce__(self) -> Any:
         return LiveModel, (self.ensemble,)
+
+    def __deepcopy__(self, memo: Any) -> "LiveModel":
+        """A copy of a student is still the tracer's."""
+        return self
 
     @cached_property
     def steppers(self) -> list[Stepper]:
@@ -95,33 +102,58 @@ class LiveModel:
         )
 
 
+class Encoded(NamedTuple):
+    """A caller's list, for `Ensemble.ask`."""
+
+    bags: Questions
+    chosen: ndarray | None = None
+
+
 class Catalog:
     """What depends on which items and skills there are, each made when it is first wanted."""
 
     def __init__(self, model: LiveModel) -> None:
         self.model = model
+        self.ensemble = model.ensemble
         self.ids = len(model.learned)
-        self.bags = lru_cache(_CACHED_LISTS)(self._bags)
-        self.bank = lru_cache(_CACHED_LISTS)(self._bank)
+        self.encoded = lru_cache(_CACHED_LISTS)(self._encoded)
+        self.candidates = lru_cache(_CACHED_LISTS)(self._candidates)
 
     @cached_property
     def probes(self) -> Probes:
-        return Probes(self.model.ensemble)
+        return Probes(self.ensemble)
 
-    def _bags(self, listed: Listed, fallback: bool) -> Questions | None:
+    @cached_property
+    def _bank(self) -> Bank:
+        """Every item or, where there are none, every skill."""
+        vocabulary = self.ensemble.vocabulary
+        if vocabulary.items:
+            return Bank(self.probes, [Question(item, ()) for item in vocabulary.items])
+        return Bank(self.probes, [Question("", (skill,)) for skill in vocabulary.skills if skill])
+
+    def _encoded(self, listed: Listed, fallback: bool) -> Encoded | None:
+        places = self._places(listed)
+        if places is not None:
+            return Encoded(self._bank.bags, places[None])
         questions = self._questions(listed, fallback)
-        return self.model.ensemble.bags(questions) if questions else None
+        return Encoded(self.ensemble.bags(questions)) if questions else None
 
-    def _bank(self, listed: Listed, fallback: bool) -> Bank | None:
-        """With nothing listed, every item or, where there are none, every skill."""
-        vocabulary = self.model.ensemble.vocabulary
-        if listed != Listed(None, None):
-            questions = self._questions(listed, fallback)
-        elif vocabulary.items:
-            questions = [Question(item, ()) for item in vocabulary.items]
-        else:
-            questions = [Question("", (skill,)) for skill in vocabulary.skills if skill]
-        return Bank(self.probes, questions) if questions else None
+    def _candidates(self, listed: Listed, fallback: bool) -> Candidates | None:
+        if listed == Listed(None, None):
+            return Candidates(self._bank)
+        places = self._places(listed)
+        if places is not None:
+            return Candidates(self._bank, places)
+        questions = self._questions(listed, fallback)
+        return Candidates(Bank(self.probes, questions)) if questions else None
+
+    def _places(self, listed: Listed) -> ndarray | None:
+        """Where a ranker can take a long list out of the bank, a new list needs no laying out."""
+        items = listed.items or ()
+        if listed.skills or len(items) < LEAST_QUESTIONS or not all(self.ensemble.rankers):
+            return None
+        places = self._bank.places(items)
+        return self._bank.places(list(map(cell_text, items))) if places is None else places
 
     def _questions(self, listed: Listed, fallback: bool) -> list[Question]:
         if listed == Listed(None, None):

@@ -1,5 +1,6 @@
 """Which questions students tried, and when: what decisions need beside a model's state."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ class Tried(NamedTuple):
     """A student's answers to one question."""
 
     answers: int
+    right: int
     # Of the last of them:
     step: int  # how many answers the student had given before it
     stamp: float  # NaN without times
@@ -50,6 +52,7 @@ def of_students(log: Log, name: Callable[[Question], Question]) -> list[Tries]:
 
     columns = [
         np.bincount(pair),
+        np.bincount(pair, log.correct).astype(np.int64),
         last - log.offsets[student[last]],
         inputs.stamps(log, last),
         log.correct[last].astype(bool),
@@ -62,8 +65,11 @@ def of_students(log: Log, name: Callable[[Question], Question]) -> list[Tries]:
 
 def add(tries: Tries, question: Question, latest: Tried) -> None:
     """Takes in later answers to a question."""
-    if question in tries:
-        latest = Tried(tries[question].answers + latest.answers, *latest[1:])
+    earlier = tries.get(question)
+    if earlier:
+        answers = earlier.answers + latest.answers
+        right = earlier.right + latest.right
+        latest = Tried(answers, right, latest.step, latest.stamp, latest.correct)
     tries[question] = latest
 
 
@@ -79,26 +85,21 @@ class Practice:
 
     def after_all(self, part: Part, stamp: float | None) -> Evidence:
         """[students, skills], at `stamp` or at each one's last answer."""
-        student = np.arange(len(part)).repeat(part.sizes)
-        answers, questions, last = self._tally(part, student, len(part))
-        if stamp is None:
-            return Evidence(
-                answers, questions, inputs.stamps(self.log, part.stop - 1)[:, None] - last
-            )
-        return Evidence(answers, questions, stamp - last)
+        counts, last = self._tally(part, np.arange(len(part)).repeat(part.sizes))
+        now = inputs.stamps(self.log, part.stop - 1)[:, None] if stamp is None else stamp
+        return Evidence._make([*counts, now - last])
 
     def after_each(self, part: Part) -> Evidence:
         """[answers, skills]."""
-        answers, questions, last = self._tally(part, np.arange(part.size), part.size)
+        counts, last = self._tally(part, np.arange(part.size))
         for start, stop in pairwise(offsets_of(part.sizes)):
-            own = slice(start, stop)
-            answers[own] = answers[own].cumsum(0)
-            questions[own] = questions[own].cumsum(0)
-            last[own] = np.fmax.accumulate(last[own], 0)
-        return Evidence(answers, questions, inputs.stamps(self.log, part.answers())[:, None] - last)
+            counts[:, start:stop] = counts[:, start:stop].cumsum(1)
+            last[start:stop] = np.fmax.accumulate(last[start:stop], 0)
+        now = inputs.stamps(self.log, part.answers())[:, None]
+        return Evidence._make([*counts, now - last])
 
-    def _tally(self, part: Part, row: ndarray, rows: int) -> tuple[ndarray, ndarray, ndarray]:
-        """Answers, first answers to a question, and the last stamp, by each answer's `row`."""
+    def _tally(self, part: Part, row: ndarray) -> tuple[ndarray, ndarray]:
+        """By each answer's `row`: `Evidence`'s counts [3, rows, skills], and the last stamp."""
         at = part.answers()
         asked = self.log.question[at]
         question = self.question[asked]
@@ -106,11 +107,10 @@ class Practice:
         is_first = ~pd.Index(pair).duplicated() | ~self.has_item[question]
 
         step, skill = self.membership[asked].nonzero()
-        cells = (row[step], skill)
-        answers = np.zeros((rows, self.membership.shape[1]), np.int64)
-        questions = np.zeros_like(answers)
-        last = np.full(answers.shape, np.nan)
-        np.add.at(answers, cells, 1)
-        np.add.at(questions, cells, is_first[step])
-        np.fmax.at(last, cells, inputs.stamps(self.log, at[step]))
-        return answers, questions, last
+        shape = (row[-1] + 1, self.membership.shape[1])
+        cell = row[step] * shape[1] + skill
+        counted = [cell, cell[self.log.correct[at[step]] == 1], cell[is_first[step]]]
+        counts = np.stack([np.bincount(own, minlength=math.prod(shape)) for own in counted])
+        last = np.full(math.prod(shape), np.nan)
+        np.fmax.at(last, cell, inputs.stamps(self.log, at[step]))
+        return counts.reshape(-1, *shape), last.reshape(shape)

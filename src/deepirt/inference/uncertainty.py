@@ -19,10 +19,10 @@ from deepirt.inference.scores import sigmoid
 
 Z = 1.645  # standard deviations, for 90%
 THRESHOLD = 0.7  # the true chance that mastery stands for, unless the caller names another
-LEAST_ANSWERS = 3  # for mastery, and on as many questions if the skill has them
+LEAST_RIGHT = 3  # answers, for mastery; as many questions must be tried, if the skill has them
 # What no number of answers removes, as students go on changing and models are not exact. It was
 # chosen on simulated students.
-LEAST_VARIANCE = 0.01
+LEAST_VARIANCE = 0.013
 REPEAT_VARIANCE = 0.5  # of an answer's, the share that answering the same item again leaves
 HALF_LIFE = 90 * 86_400.0  # seconds, after which a skill's answers count half
 
@@ -44,6 +44,7 @@ class Evidence(NamedTuple):
     """A student's own answers on each skill: [skills], or [moments, skills]."""
 
     answers: ndarray
+    right: ndarray
     questions: ndarray  # how many were different
     age: ndarray  # seconds since the last; NaN without one, or without times
 
@@ -73,6 +74,11 @@ def variance(spread: Spread, evidence: Evidence, items: ndarray) -> ndarray:
     return 1 / (1 / prior + precision) + spread.misfit + LEAST_VARIANCE
 
 
+def is_settled(spread: Spread, variance: ndarray) -> ndarray:
+    """Whether further answers could narrow it but little."""
+    return variance < 1.5 * (spread.misfit + LEAST_VARIANCE)
+
+
 def interval(chance: ndarray, variance: ndarray) -> Interval:
     """Holds the true chance nine times in ten."""
     angle = np.arcsin(np.sqrt(chance.clip(0, 1)))
@@ -84,8 +90,8 @@ def interval(chance: ndarray, variance: ndarray) -> Interval:
 
 def is_mastered(low: ndarray, evidence: Evidence, items: ndarray, threshold: float) -> ndarray:
     """The whole interval reaches the threshold, and the skill's own answers are part of why."""
-    is_broad = evidence.questions >= np.minimum(items, LEAST_ANSWERS)
-    return (low >= threshold) & (evidence.answers >= LEAST_ANSWERS) & is_broad
+    is_broad = evidence.questions >= np.minimum(items, LEAST_RIGHT)
+    return (low >= threshold) & (evidence.right >= LEAST_RIGHT) & is_broad
 
 
 def measure(log: Log, train: Part, checked: Part, logit: ndarray) -> Spread:

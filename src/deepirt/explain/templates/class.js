@@ -6,6 +6,7 @@ const items = records(data.items);
 const cells = await unpack(data.cells);
 const curves = await unpack(data.curves);
 const histories = await unpack(data.history);
+const nextSteps = JSON.parse(byId("next-steps")?.textContent ?? "null"); // only with a model
 const UNIT = data.hasSkills ? "skill" : "question";
 const THIN = 3; // answers; an estimate from fewer is marked
 const PRINTED_CELLS = 30000;
@@ -200,8 +201,25 @@ function showStudent(student) {
   new Listing("student-table", columns, practised);
   const untried = skills.length - practised.length;
   byId("student-untried").textContent = untried ? `No evidence on ${counted(untried, `other ${UNIT}`)}.` : "";
+  if (nextSteps) showNextSteps(student);
   showHistory(student);
   for (const listener of studentListeners) listener(student);
+}
+
+function showNextSteps(student) {
+  const rows = records(nextSteps.rows).filter((row) => row.student === student.student);
+  let note = `On ${UNIT}s not yet mastered, with a chance of a right answer as near 70% as there is.`;
+  if (!rows.length) note = `They have mastered every ${UNIT}.`;
+  if (!nextSteps.students.includes(student.student)) {
+    note = `The page has this for ${counted(nextSteps.students.length, "student")}, those who most need attention. deepirt explain --students chooses others.`;
+  }
+  byId("student-next-note").textContent = note;
+  const columns = [
+    nameColumn("Question", (row) => row.item ?? "Any on the skill"),
+    figureColumn("Chance", "p_correct", inPercent),
+    wordsColumn("Why", (row) => row.reason),
+  ];
+  byId("student-next").replaceChildren(...(rows.length ? [plainTable(columns, rows)] : []));
 }
 
 function showHistory(student) {

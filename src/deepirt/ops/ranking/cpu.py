@@ -5,13 +5,26 @@ from numpy import ndarray
 
 from deepirt.kernels import kernel
 from deepirt.ops.runtime.matmul import SET, product
-from deepirt.ops.runtime.simd import LANES, larger, load, matrix, sigmoid, splat, store, tanh, total
+from deepirt.ops.runtime.simd import (
+    AHEAD,
+    LANES,
+    larger,
+    load,
+    matrix,
+    prefetch,
+    sigmoid,
+    splat,
+    store,
+    tanh,
+    total,
+)
 
 BLOCK = 32  # questions
 
 
 @kernel
 def abilities(
+    chosen: ndarray,
     row: ndarray,
     of_rows: tuple[ndarray, ndarray, ndarray],
     of_questions: ndarray,
@@ -19,9 +32,10 @@ def abilities(
     terms_bias: ndarray,
     most_gain: ndarray,
 ) -> ndarray:
-    """[students, questions]. Every width is a whole number of vectors.
+    """[students, asked]. Every width is a whole number of vectors.
 
     Args:
+        chosen: [students, asked], the questions that each is asked.
         row: [students, questions], each pair's row of `of_rows`.
         of_rows: The history's part of the hidden units [rows, H], the evidence [rows, E], and
             the evidence as mixed [rows, M].
@@ -32,24 +46,27 @@ def abilities(
         most_gain: [1, E + M], and 0 for what is no gain.
     """
     of_history, evidence, mixed = of_rows
-    students, questions = row.shape
+    students, asked = chosen.shape
     E = evidence.shape[1]
     M = mixed.shape[1]
     hidden = matrix(BLOCK, of_questions.shape[1])
     terms = matrix(BLOCK, E + 2 * M)
-    found = np.empty((students, questions), np.float32)
+    found = np.empty((students, asked), np.float32)
     for s in range(students):
-        for first in range(0, questions, BLOCK):
-            size = min(BLOCK, questions - first)
+        for first in range(0, asked, BLOCK):
+            size = min(BLOCK, asked - first)
             for n in range(size):
+                if first + n + AHEAD < asked:
+                    prefetch(of_questions, chosen[s, first + n + AHEAD])
+                question = chosen[s, first + n]
+                own = row[s, question]
                 for j in range(0, hidden.shape[1], LANES):
-                    summed = load(of_history, row[s, first + n], j)
-                    summed += load(of_questions, first + n, j)
+                    summed = load(of_history, own, j) + load(of_questions, question, j)
                     store(hidden, n, j, larger(summed, splat(0)))
             product(terms[:size], hidden[:size], to_terms, SET)
 
             for n in range(size):
-                own = row[s, first + n]
+                own = row[s, chosen[s, first + n]]
                 summed = splat(0)
                 for j in range(0, E, LANES):
                     gain = sigmoid(load(terms, n, j) + load(terms_bias, 0, j))

@@ -1,0 +1,32 @@
+"""What each student on the page should practise next, as `student.recommend` says."""
+
+from typing import Any
+
+import pandas as pd
+from numpy import ndarray
+
+from deepirt.data.log import Log
+from deepirt.explain import page_data
+from deepirt.inference.knowledge import Probes
+from deepirt.inference.tracer import Tracer
+
+MOST_STUDENTS = 500
+MOST_ASKED = 2_000_000  # students × candidates
+
+
+def values(tracer: Tracer, log: Log, shown: ndarray) -> dict[str, Any]:
+    """For the first of the students at the places `shown`, on the skills that the log has."""
+    every = Probes(tracer.ensemble)
+    in_log = every.membership(log)[pd.unique(log.question)].sum(0).nonzero()[0]
+    candidates = every.only(in_log).means.questions
+    items = [question.item for question in candidates]
+    # Where the model tells only skills apart, those are the candidates.
+    skills = None if all(items) else [question.skills for question in candidates]
+    most = max(1, min(MOST_STUDENTS, MOST_ASKED // len(candidates)))
+    students = tracer.students(log.select(shown[:most]), fallback=True)
+
+    found = {name: each.recommend(items=items, skills=skills) for name, each in students.items()}
+    rows = pd.concat(found)
+    rows["student"] = rows.index.get_level_values(0)
+    rows["p_correct"] = page_data.percent(rows["p_correct"])
+    return {"students": list(students), "rows": page_data.rows(rows.drop(columns="skill"))}
