@@ -45,6 +45,17 @@ def test_padded_models_run(number, shown, capsys):
     assert shown in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_the_tutor_page_runs(capsys):
+    text = (ROOT / "docs" / "tutor.md").read_text()
+    Path("tutor.py").write_text("".join(re.findall(r"^```python\n(.*?)^```", text, re.S | re.M)))
+    runpy.run_path("tutor.py")
+    printed = capsys.readouterr().out
+    assert re.search(r"Placed after [1-9]\d? answers", printed)
+    assert re.search(r"After 500 failures: \d%", printed)
+    assert "Rebuilt 300 students" in printed
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
 )
