@@ -11,7 +11,7 @@ fit:
   _target_: deepirt.training.classical.bkt_sampler.fit
   weights: false
   chains: 4
-  tune: 200
+  tune: 100        # before each round of draws
   draws: 8000      # the most for each chain; sampling stops once it has converged
-  min_draws: null  # the fewest; null is 500
+  min_draws: null  # the fewest; null is 250
   target_accept: 0.8

@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize
 
 import deepirt
-from deepirt.training.classical import bkt_nuts, bkt_progress, bkt_sampler
+from deepirt.training.classical import bkt_jumps, bkt_nuts, bkt_progress, bkt_sampler
 from deepirt.training.classical.bkt_coordinates import Coordinates
 from deepirt.training.classical.bkt_posterior import Sizes
 from support import quick
@@ -35,6 +35,21 @@ def test_the_coordinates_change_the_density_by_their_jacobian():
     expected = optimize.approx_fprime(position, lambda at: density(at)[0])
     np.testing.assert_allclose(gradient, expected, atol=1e-4)
     np.testing.assert_allclose(coordinates.position(point), position)
+
+
+def test_chains_stuck_in_two_modes_come_to_share_them_rightly():
+    """Half of the chains start in each mode, though one has four fifths of the mass."""
+
+    def two_modes(x):
+        near = np.log(0.8) - x @ x / 2
+        far = np.log(0.2) - (x - 12) @ (x - 12) / 2
+        return np.logaddexp(near, far)
+
+    rng = np.random.default_rng(0)
+    stuck = rng.normal(size=(4, 150, 2)) + np.array([0, 0, 12, 12])[:, None, None]
+    is_far = bkt_jumps.evolve(two_modes, stuck, rng)[:, :, 0] > 6
+    np.testing.assert_allclose(is_far.mean(1), 0.2, atol=0.11)
+    assert is_far.mean() == pytest.approx(0.2, abs=0.05)
 
 
 @pytest.mark.slow

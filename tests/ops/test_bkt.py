@@ -97,10 +97,22 @@ def test_likelihood_and_gradient(seed):
         )
 
 
+def test_each_skill_alone_has_its_own_share_of_the_likelihood():
+    arrays, (offset, slope, parts) = problem(0, students=50)
+    layout = ChainSet(arrays, 3).by_student()
+    whole = bkt.likelihood(offset, slope, parts, BOUNDS, layout)
+    alone = [
+        bkt.likelihood(offset[[0, k]], slope[[0, k]], parts, BOUNDS, layout.of_skill(k))
+        for k in range(4)
+    ]
+    assert sum(each.value for each in alone) == pytest.approx(whole.value)
+    np.testing.assert_allclose([each.d_offset[1] for each in alone], whole.d_offset, atol=1e-5)
+
+
 def test_with_neutral_students_ibkt_is_bkt():
     arrays, (offset, slope, parts) = problem(0, students=200)
     chains = ChainSet(arrays, 3)
-    assert len(chains.pooled().skill) < len(chains.skill) / 4
+    assert chains.pooled().counts.sum() < len(chains.skill) / 4
     individual = bkt.likelihood(offset, slope, 0 * parts, BOUNDS, chains.by_student())
     standard = bkt.likelihood(offset, slope, np.zeros((1, 5)), BOUNDS, chains.pooled())
     assert individual[0] == pytest.approx(standard[0], rel=1e-6)

@@ -17,12 +17,18 @@ from deepirt.models.layers import (
     Dropout,
     Shrinkage,
     TagEmbedding,
+    by_bag,
     check_sizes,
     concepts_of,
     items_of,
 )
 from deepirt.models.rekt_history import Chains, Slots, Visits, visits
 from deepirt.ops.fru import fru_scan
+
+# An item's difficulty is stored at a tenth of its size. Adam's steps are then long enough for an
+# item that few batches hold.
+DIFFICULTY_SCALE = 10.0
+INFORMATION = 0.18  # what an answer tells of a difficulty: a typical p (1 − p)
 
 
 class Unit(nn.Module):
@@ -42,6 +48,9 @@ class Unit(nn.Module):
         self.from_state = nn.Parameter(torch.zeros(2, d, d))  # of W_1 and W_2
         self.from_interval = Dense(d, d)  # the rest of W_1, and b_1
         self.from_answer = Dense(d, d)  # the rest of W_2, and b_2
+        with torch.no_grad():
+            self.from_interval.bias.copy_(torch.linspace(0, 3, d))  # short memories, and long ones
+            self.from_answer.weight.mul_(0.3)  # a long one sums many updates
 
     def forward(
         self, batch: Batch, x: Tensor, intervals: Tensor, state: State
@@ -78,11 +87,15 @@ class ReKT(Model):
         dropout: The share of X, and of the output network's activations, that training drops.
         item_shrinkage: The prior precision of each item's embedding.
         difficulty_shrinkage: That of its difficulty.
+        difficulty_noise: Training adds noise to a difficulty, of this share of its standard error.
+            Otherwise the network learns to trust those of rare items, which are fitted to the
+            very answers that it predicts.
     """
 
     prefers = "both"
     state_grows = True
     ask_cost = 8
+    noise_sd: Tensor
 
     def __init__(
         self,
@@ -90,24 +103,30 @@ class ReKT(Model):
         *,
         d: int = 64,
         intervals: int = 200,
-        dropout: float = 0.2,
-        item_shrinkage: float = 3000.0,
-        difficulty_shrinkage: float = 300.0,
+        dropout: float = 0.3,
+        item_shrinkage: float = 30_000.0,
+        difficulty_shrinkage: float = 1.5,
+        difficulty_noise: float = 0.8,
     ) -> None:
         super().__init__(vocabulary)
         check_sizes(d=d, intervals=intervals)
         check_number("model.item_shrinkage", item_shrinkage)
         check_number("model.difficulty_shrinkage", difficulty_shrinkage)
+        check_number("model.difficulty_noise", difficulty_noise)
         self.d = d
         # With one kind of tag, that is the concept, and there is nothing for questions.
         self.items = len(vocabulary.item_tags) if vocabulary.tag == "both" else 0
         self.question = TagEmbedding(self.items, d + 1, sd=0)  # Q, and the difficulty
         concepts = vocabulary.size - self.items
-        self.concept = TagEmbedding(concepts, 2 * d, sd=0.3)  # C, and its variation V
+        self.concept = TagEmbedding(concepts, 2 * d)  # C, and its variation V
         self.result = nn.Parameter(0.3 * torch.randn(2, d))
         self.intervals = nn.Parameter(torch.zeros(intervals, d))  # I
-        precisions = torch.tensor([[item_shrinkage] * d + [difficulty_shrinkage], [0] * (d + 1)])
-        self.shrink = Shrinkage(vocabulary, precisions)
+        of_item = [item_shrinkage] * d + [difficulty_shrinkage * DIFFICULTY_SCALE**2]
+        self.shrink = Shrinkage(vocabulary, torch.tensor([of_item, [0] * (d + 1)]))
+        answers = 1 / self.shrink.per_answer  # [Q + 1]
+        noise_sd = difficulty_noise * (difficulty_shrinkage + INFORMATION * answers).rsqrt()
+        noise_sd[0] = 0  # stands for every unseen item
+        self.register_buffer("noise_sd", noise_sd, persistent=False)
         levels = [range(1), range(self.items + 1, vocabulary.size + 1), range(1, self.items + 1)]
         self.units: Any = nn.ModuleList(Unit(tags, d) for tags in levels if tags)
         self.dropout = Dropout(dropout)
@@ -121,7 +140,12 @@ class ReKT(Model):
         concept, variation = self.concept(concepts_of(questions, self.items)).chunk(2, 1)
         if not self.items:
             return concept
-        question, difficulty = self.question(items_of(questions, self.items)).split(self.d, 1)
+        items = items_of(questions, self.items)
+        question, stored = self.question(items).split(self.d, 1)
+        difficulty = DIFFICULTY_SCALE * stored  # [questions, 1]
+        if self.training:
+            sd = by_bag((self.noise_sd[items.tag] * items.share)[:, None], items)
+            difficulty = difficulty + sd * torch.randn_like(sd)
         return question + concept + difficulty * variation
 
     def forward(self, batch: Batch, state: State | None = None) -> Prediction:

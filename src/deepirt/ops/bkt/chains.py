@@ -13,13 +13,28 @@ SKILL, STUDENT, LENGTH, BITS = range(4)
 
 
 class Chains(NamedTuple):
-    """A chain is one student's answers on one skill. LANES chains of like length form a block."""
+    """A chain is one student's answers on one skill.
 
-    skill: ndarray  # [chains]
+    Up to LANES chains of one skill, and of like length, form a block.
+    """
+
     student: ndarray  # [chains]
     copies: ndarray  # [1, chains]: how many alike chains it stands for
-    starts: ndarray  # [blocks + 1], into `signs`
+    counts: ndarray  # [skills]: how many chains each has
+    blocks: ndarray  # [skills + 1]: each skill's first block
+    starts: ndarray  # [blocks + 1]: each block's first row of `signs`
     signs: ndarray  # [steps, LANES]: 1 for right, -1 for wrong, 0 past a chain's end
+
+    def of_skill(self, k: int) -> "Chains":
+        """Skill k's chains alone, as those of skill 1."""
+        first = self.counts[:k].sum()
+        own = slice(first, first + self.counts[k])
+        return self._replace(
+            student=self.student[own],
+            copies=self.copies[:, own].copy(),
+            counts=np.array([0, self.counts[k]]),
+            blocks=self.blocks[[k, k, k + 1]],
+        )
 
 
 class ChainSet:
@@ -53,19 +68,23 @@ class ChainSet:
         return self._blocks(order[firsts], np.zeros_like(self.student), copies)
 
     def _blocks(self, chosen: ndarray, student: ndarray, copies: ndarray) -> Chains:
-        # Longest first. Sorting each length with its index in the low bits is a quick argsort.
-        keys = np.sort(self.length[chosen] << 32 | np.arange(len(chosen)))
-        order = keys[::-1] & 0xFFFFFFFF
-        chosen = chosen[order]
+        longest = self.length.max(initial=0)
+        order = np.argsort(self.skill[chosen] * (longest + 1) - self.length[chosen], kind="stable")
+        chosen = chosen[order]  # by skill, and then the longest first
+        skill = self.skill[chosen]
+        first_of_skill = np.searchsorted(skill, np.arange(self.tags + 2))
+        lane = (np.arange(len(chosen)) - first_of_skill[skill]) % LANES
+        firsts = np.flatnonzero(lane == 0)
+        starts = np.concatenate([[0], self.length[chosen[firsts]].cumsum()])
         place = np.full(len(self.skill), -1)
-        place[chosen] = np.arange(len(chosen))
-        starts = np.concatenate([[0], self.length[chosen[::LANES]].cumsum()])
+        place[chosen] = starts[np.cumsum(lane == 0) - 1] * LANES + lane
         return Chains(
-            skill=self.skill[chosen],
-            student=student[chosen],
+            student=student[chosen].astype(np.uint32),  # unsigned: no test for a negative index
             copies=copies[order].astype(np.float32)[None],
+            counts=np.diff(first_of_skill),
+            blocks=np.searchsorted(firsts, first_of_skill),
             starts=starts,
-            signs=_lay_out(self.chain, self.sign, place, starts),
+            signs=_lay_out(self.chain, self.sign, place, starts[-1]),
         )
 
 
@@ -113,13 +132,13 @@ def _gather(
 
 
 @kernel
-def _lay_out(chain: ndarray, sign: ndarray, place: ndarray, starts: ndarray) -> ndarray:
-    """`Chains.signs`, where chain c is at place[c], or left out if that is -1."""
-    signs = vectors(starts[-1])
+def _lay_out(chain: ndarray, sign: ndarray, place: ndarray, steps: int) -> ndarray:
+    """`Chains.signs`. Chain c starts at its cell place[c], or is left out if that is -1."""
+    signs = vectors(steps)
     signs[:] = 0
-    filled = np.zeros(len(place), np.int32)
+    cell = place.copy()
     for entry, c in enumerate(chain):
-        if place[c] >= 0:
-            signs[starts[place[c] // LANES] + filled[c], place[c] % LANES] = sign[entry]
-            filled[c] += 1
+        if cell[c] >= 0:
+            signs[cell[c] // LANES, cell[c] % LANES] = sign[entry]
+            cell[c] += LANES
     return signs

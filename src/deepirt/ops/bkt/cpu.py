@@ -15,101 +15,146 @@ from deepirt.ops.bkt.formulas import (
     LEARN,
     SLIP,
     ByParameter,
+    Stretched,
     observe,
     stretch,
 )
-from deepirt.ops.runtime.simd import LANES, above, get, load, log, splat, store, total, vectors
+from deepirt.ops.runtime.simd import (
+    LANES,
+    above,
+    among,
+    get,
+    load,
+    log,
+    matrix,
+    put,
+    splat,
+    store,
+    total,
+    vectors,
+)
 
 
 class Likelihood(NamedTuple):
     value: float  # its log
     d_offset: ndarray  # [skills, 5]
     d_slope: ndarray  # [skills, 5]
-    d_parts: ndarray  # [students, 5]
+    d_parts: ndarray  # [students, P]
 
 
 @kernel
 def likelihood(
     offset: ndarray, slope: ndarray, parts: ndarray, bounds: ndarray, chains: Chains
 ) -> Likelihood:
-    """The log-likelihood, and its gradients by offset, slope [skills, 5] and parts [students, 5].
+    """The log-likelihood, and its gradients by offset, slope [skills, 5] and parts [students, P].
 
-    The five derivatives of mastery are carried forward, so there is no backward pass.
+    Students have parts of the first P parameters, and the other parts are zero.
     """
-    skill, student, copies, starts, signs = chains
+    student, copies, counts, blocks, starts, signs = chains
+    individual = parts.shape[1]
     d_offset = np.zeros(offset.shape)
     d_slope = np.zeros(slope.shape)
     d_parts = np.zeros(parts.shape)
-    z = vectors(5)  # [parameter, lane]: a block's logits, and then their gradients
-    z[:] = 0
-    zero = splat(0)
+    # For one skill, [parameter, chain]: its students' parts, and the gradients by those.
+    own = matrix(5, LANES * np.diff(blocks).max())
+    own[:] = 0
+    d_own = matrix(5, own.shape[1])
+    by_offset = vectors(5)  # its own gradients, lane by lane
+    by_slope = vectors(5)
     summed = 0.0
-    for block in range(len(starts) - 1):
-        first = block * LANES
-        lanes = min(LANES, len(skill) - first)
-        for lane in range(lanes):
-            k = np.uint64(skill[first + lane])  # unsigned: no test for a negative index
-            s = np.uint64(student[first + lane])
+    first = 0
+    for k in range(len(blocks) - 1):
+        students = student[first : first + counts[k]]
+        for p in range(individual):
+            for at, s in enumerate(students):
+                own[p, at] = parts[s, p]
+        by_offset[:] = 0
+        by_slope[:] = 0
+        for block in range(blocks[k], blocks[k + 1]):
+            j = (block - blocks[k]) * LANES
+            logits = ByParameter(
+                offset[k, INIT] + slope[k, INIT] * load(own, INIT, j),
+                offset[k, LEARN] + slope[k, LEARN] * load(own, LEARN, j),
+                offset[k, GUESS] + slope[k, GUESS] * load(own, GUESS, j),
+                offset[k, SLIP] + slope[k, SLIP] * load(own, SLIP, j),
+                offset[k, FORGET] + slope[k, FORGET] * load(own, FORGET, j),
+            )
+            count = load(copies, 0, first + j) * among(j, len(students))
+            steps = range(starts[block], starts[block + 1])
+            value, gradients = _block(stretch(logits, bounds), count, signs, steps)
+            summed += value
             for p in range(5):
-                z[p, lane] = offset[k, p] + slope[k, p] * parts[s, p]
-        logits = ByParameter(
-            get(z, INIT), get(z, LEARN), get(z, GUESS), get(z, SLIP), get(z, FORGET)
-        )
-        values, by_logit, slip_by_guess = stretch(logits, bounds)
-        known, learn, guess, slip, forget = values
-        unknown = 1 - known
-        count = load(copies, 0, first)
-
-        by_init = splat(1)  # the derivatives of `known`
-        by_learn = by_guess = by_slip = by_forget = zero
-        d_init = d_learn = d_guess = d_slip = d_forget = zero  # those of the log-likelihood
-        product = splat(1)
-        for t in range(starts[block], starts[block + 1]):
-            sign = get(signs, t)
-            right = above(sign, zero)
-            wrong = above(zero, sign)
-            ended = 1 - right - wrong
-            if_known = right * (1 - slip) + wrong * slip + ended
-            if_unknown = right * guess + wrong * (1 - guess) + ended
-            seen = observe(known, unknown, if_known, if_unknown, learn, forget)
-
-            d_known = (if_known - if_unknown) * seen.scale
-            d_init += d_known * by_init
-            d_learn += d_known * by_learn
-            d_guess += d_known * by_guess + sign * unknown * seen.scale
-            d_slip += d_known * by_slip - sign * known * seen.scale
-            d_forget += d_known * by_forget
-
-            stay = (1 - learn - forget) * seen.scale * seen.scale
-            carry = stay * if_known * if_unknown  # the next `known`'s derivative by this one
-            doubt = stay * sign * known * unknown
-            by_init = carry * by_init + FLOOR
-            by_learn = carry * by_learn + seen.was_unknown
-            by_guess = carry * by_guess - doubt * if_known
-            by_slip = carry * by_slip - doubt * if_unknown
-            by_forget = carry * by_forget - seen.was_known
-
-            known = seen.known
-            unknown = seen.unknown
-            product *= seen.chance
-            if t % 4 == 0:  # before four chances of at least 1e-6 can underflow
-                summed += total(count * log(product))
-                product = splat(1)
-        summed += total(count * log(product))
-
-        store(z, INIT, 0, count * d_init * by_logit.init)
-        store(z, LEARN, 0, count * d_learn * by_logit.learn)
-        store(z, GUESS, 0, count * (d_guess + d_slip * slip_by_guess) * by_logit.guess)
-        store(z, SLIP, 0, count * d_slip * by_logit.slip)
-        store(z, FORGET, 0, count * d_forget * by_logit.forget)
-        for lane in range(lanes):
-            k = np.uint64(skill[first + lane])
-            s = np.uint64(student[first + lane])
-            for p in range(5):
-                d_offset[k, p] += z[p, lane]
-                d_slope[k, p] += z[p, lane] * parts[s, p]
-                d_parts[s, p] += z[p, lane] * slope[k, p]
+                put(by_offset, p, get(by_offset, p) + gradients[p])
+                put(by_slope, p, get(by_slope, p) + gradients[p] * load(own, p, j))
+                store(d_own, p, j, gradients[p] * slope[k, p])
+        for p in range(individual):
+            for at, s in enumerate(students):
+                d_parts[s, p] += d_own[p, at]
+        first += len(students)
+        for p in range(5):
+            d_offset[k, p] = total(get(by_offset, p))
+            d_slope[k, p] = total(get(by_slope, p))
     return Likelihood(summed, d_offset, d_slope, d_parts)
+
+
+@kernel
+def _block(
+    stretched: Stretched, copies: Any, signs: ndarray, steps: range
+) -> tuple[float, ByParameter]:
+    """The log-likelihood of a block's chains, and its gradient by each chain's logits.
+
+    The five derivatives of mastery are carried forward, so there is no backward pass.
+    """
+    known, learn, guess, slip, forget = stretched.values
+    unknown = 1 - known
+    zero = splat(0)
+    by_init = splat(1)  # the derivatives of `known`
+    by_learn = by_guess = by_slip = by_forget = zero
+    d_init = d_learn = d_guess = d_slip = d_forget = zero  # those of the log-likelihood
+    product = splat(1)
+    summed = 0.0
+    for t in steps:
+        sign = get(signs, t)
+        right = above(sign, zero)
+        wrong = above(zero, sign)
+        ended = 1 - right - wrong
+        if_known = right * (1 - slip) + wrong * slip + ended
+        if_unknown = right * guess + wrong * (1 - guess) + ended
+        seen = observe(known, unknown, if_known, if_unknown, learn, forget)
+
+        d_known = (if_known - if_unknown) * seen.scale
+        d_init += d_known * by_init
+        d_learn += d_known * by_learn
+        d_guess += d_known * by_guess + sign * unknown * seen.scale
+        d_slip += d_known * by_slip - sign * known * seen.scale
+        d_forget += d_known * by_forget
+
+        stay = (1 - learn - forget) * seen.scale * seen.scale
+        carry = stay * if_known * if_unknown  # the next `known`'s derivative by this one
+        doubt = stay * sign * known * unknown
+        by_init = carry * by_init + FLOOR
+        by_learn = carry * by_learn + seen.was_unknown
+        by_guess = carry * by_guess - doubt * if_known
+        by_slip = carry * by_slip - doubt * if_unknown
+        by_forget = carry * by_forget - seen.was_known
+
+        known = seen.known
+        unknown = seen.unknown
+        product *= seen.chance
+        if (steps.stop - t) % 6 == 1:  # at the end, and before chances of 1e-6 can underflow
+            summed += total(copies * log(product))
+            product = splat(1)
+
+    by_logit = stretched.by_logit
+    d_guess += d_slip * stretched.slip_by_guess
+    gradients = ByParameter(
+        copies * d_init * by_logit.init,
+        copies * d_learn * by_logit.learn,
+        copies * d_guess * by_logit.guess,
+        copies * d_slip * by_logit.slip,
+        copies * d_forget * by_logit.forget,
+    )
+    return summed, gradients
 
 
 @kernel

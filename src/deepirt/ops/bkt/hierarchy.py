@@ -35,7 +35,7 @@ class Point(NamedTuple):
 
     offset: ndarray  # [skills + 1, 5]
     slope: ndarray  # [skills + 1, 5]
-    parts: ndarray  # [students, 5]
+    parts: ndarray  # [students, INDIVIDUAL]
     hyper: ndarray  # [HYPER]
 
 
@@ -49,15 +49,22 @@ def unpack(x: ndarray, sizes: tuple[int, int, int, int]) -> Point:
     """`sizes` counts skills, parameters a skill, students and hyperparameters in use."""
     skills, free, students, used = sizes
     offset = np.zeros((skills + 1, 5))
-    parts = np.zeros((max(students, 1), 5))
-    hyper = np.zeros(HYPER)
-    offset[1:, :free] = x[: skills * free].reshape(skills, free)
-    parts[:students, :INDIVIDUAL] = x[skills * free : len(x) - used].reshape(students, INDIVIDUAL)
-    hyper[:used] = x[len(x) - used :]
     slope = np.ones((skills + 1, 5))
-    for p in range(INDIVIDUAL):
-        k = (offset[:, p] - hyper[W0]) / np.exp(hyper[LOG_W_SKILL])
-        slope[:, p] = np.exp(hyper[p]) * (1 + hyper[W_BOTH] * k)
+    parts = np.zeros((max(students, 1), INDIVIDUAL))
+    hyper = np.zeros(HYPER)
+    for at in range(used):
+        hyper[at] = x[len(x) - used + at]
+    for s in range(students):
+        for p in range(INDIVIDUAL):
+            parts[s, p] = x[skills * free + s * INDIVIDUAL + p]
+    sd = np.exp(hyper[:INDIVIDUAL])
+    width = np.exp(hyper[LOG_W_SKILL])
+    for row in range(skills + 1):
+        for p in range(free if row else 0):
+            offset[row, p] = x[(row - 1) * free + p]
+        for p in range(INDIVIDUAL):
+            k = (offset[row, p] - hyper[W0]) / width
+            slope[row, p] = sd[p] * (1 + hyper[W_BOTH] * k)
     return Point(offset, slope, parts, hyper)
 
 
@@ -77,6 +84,18 @@ def upper_odds(init: Any, learn: Any, hyper: ndarray) -> Any:
 
 
 @kernel
+def _sum_of_log1p(small: ndarray) -> float:
+    """For numbers from 0 to 1. A product of 1,000 such factors fits, and saves as many logs."""
+    summed = 0.0
+    for first in range(0, len(small), 1000):
+        product = 1.0
+        for number in small[first : first + 1000]:
+            product *= 1 + number
+        summed += np.log(product)
+    return summed
+
+
+@kernel
 def _mixed_students(parts: ndarray, hyper: ndarray, d_parts: ndarray, d_hyper: ndarray) -> float:
     """The log prior of the students' parts and of their mixture. Adds to the gradients."""
     share, gap = mixture(hyper)
@@ -84,11 +103,11 @@ def _mixed_students(parts: ndarray, hyper: ndarray, d_parts: ndarray, d_hyper: n
     value = 0.0
     d_share = 0.0
     d_gap = np.zeros(INDIVIDUAL)
+    small = np.exp(-np.abs(odds))
     for s in range(len(parts)):
         # A student's density is the lower group's, times 1 + the odds of the upper one.
-        small = np.exp(-abs(odds[s]))
-        upper = (1 if odds[s] > 0 else small) / (1 + small)
-        value += max(odds[s], 0) + np.log1p(small)
+        upper = (1 if odds[s] > 0 else small[s]) / (1 + small[s])
+        value += max(odds[s], 0)
         d_hyper[LOGIT_SHARE] += upper - share
         for p in range(INDIVIDUAL):
             from_lower = parts[s, p] + share * gap[p]
@@ -97,6 +116,7 @@ def _mixed_students(parts: ndarray, hyper: ndarray, d_parts: ndarray, d_hyper: n
             d_parts[s, p] -= residual
             d_share -= residual * gap[p]
             d_gap[p] += upper * (from_lower - gap[p]) - share * residual
+    value += _sum_of_log1p(small)
     rise = np.exp(hyper[LOG_RISE])
     d_hyper[LOGIT_SHARE] += d_share * share * (1 - share) + 4 * (1 - 2 * share)
     d_hyper[LOG_RISE] += (d_gap[0] + d_gap[1]) * rise + 1 - np.square(rise) / 4
@@ -119,16 +139,19 @@ def log_posterior(
         is_individual = p < INDIVIDUAL
         centre = hyper[W0] if is_individual else 0.0
         width = np.exp(hyper[LOG_W_SKILL]) if is_individual else 1.0
+        sd = np.exp(hyper[p])
+        ks = (offset[1:, p] - centre) / width
+        small = np.exp(-np.abs(ks))
+        value -= np.abs(ks).sum() + 2 * _sum_of_log1p(small)
         for row in range(1, skills + 1):
-            k = (offset[row, p] - centre) / width
-            value -= abs(k) + 2 * np.log1p(np.exp(-abs(k)))
-            d_k = -np.tanh(k / 2)
+            k = ks[row - 1]
+            d_k = np.copysign((1 - small[row - 1]) / (1 + small[row - 1]), -k)  # −tanh(k / 2)
             if is_individual:
-                d_k += d_slope[row, p] * np.exp(hyper[p]) * hyper[W_BOTH]
+                d_k += d_slope[row, p] * sd * hyper[W_BOTH]
                 d_hyper[p] += d_slope[row, p] * slope[row, p]
                 d_hyper[W0] -= d_k / width
                 d_hyper[LOG_W_SKILL] -= d_k * k + 1
-                d_hyper[W_BOTH] += d_slope[row, p] * np.exp(hyper[p]) * k
+                d_hyper[W_BOTH] += d_slope[row, p] * sd * k
                 value -= hyper[LOG_W_SKILL]
             d_offset[row, p] += d_k / width
 
@@ -142,8 +165,10 @@ def log_posterior(
     if used == HYPER:
         value += _mixed_students(parts, hyper, d_parts, d_hyper)
     else:
-        value -= 0.5 * (parts * parts).sum()
-        d_parts -= parts
+        for s in range(students):
+            for p in range(INDIVIDUAL):
+                value -= 0.5 * np.square(parts[s, p])
+                d_parts[s, p] -= parts[s, p]
     d_skills = d_offset[1:, :free].ravel()
-    d_students = d_parts[:students, :INDIVIDUAL].ravel()
+    d_students = d_parts[:students].ravel()
     return value, np.concatenate((d_skills, d_students, d_hyper[:used]))

@@ -19,6 +19,7 @@ from numpy import ndarray
 
 from deepirt.ops.bkt import Chains
 from deepirt.ops.bkt.hierarchy import INDIVIDUAL, LOG_W_SKILL, W0
+from deepirt.ops.bkt.scaling import rescale, rescale_gradient
 from deepirt.training.classical.bkt_posterior import WITH_WEIGHTS, Sizes
 
 Density = Callable[[ndarray], tuple[float, ndarray]]  # its log, and the gradient of that
@@ -36,24 +37,29 @@ class Coordinates:
     def __init__(self, sizes: Sizes, freedom: ndarray) -> None:
         self.values = len(freedom)
         # Each value's shift and log scale are linear in the hyperparameters, by these weights.
-        self.shifts = np.zeros((sizes.hyperparameters, self.values))
-        self.powers = np.zeros((sizes.hyperparameters, self.values))
+        shifts = np.zeros((sizes.hyperparameters, self.values))
+        powers = np.zeros((sizes.hyperparameters, self.values))
         for p in range(INDIVIDUAL if sizes.students else 0):
             students = _of_students(sizes, p)
-            self.powers[p, students] = freedom[students] - 1
+            powers[p, students] = freedom[students] - 1
             if sizes.hyperparameters >= WITH_WEIGHTS:
                 skills = _of_skills(sizes, p)
-                self.shifts[W0, skills] = freedom[skills]
-                self.powers[LOG_W_SKILL, skills] = freedom[skills]
-        self.total_power = self.powers.sum(1)
+                shifts[W0, skills] = freedom[skills]
+                powers[LOG_W_SKILL, skills] = freedom[skills]
+        self.total_power = powers.sum(1)
+        # Values share a few freedoms, so the weights are kept once for each kind of value.
+        weights, kind = np.unique(np.vstack([shifts, powers]), axis=1, return_inverse=True)
+        self.shifts, self.powers = np.split(weights, 2)  # each [hyperparameters, kinds]
+        self.kind = kind.astype(np.uint32)
 
     def point(self, position: ndarray) -> ndarray:
-        z, hyper = np.split(position, [self.values])
-        return np.concatenate([hyper @ self.shifts + np.exp(hyper @ self.powers) * z, hyper])
+        hyper = position[self.values :]
+        return rescale(position, self.kind, hyper @ self.shifts, np.exp(hyper @ self.powers))
 
     def position(self, point: ndarray) -> ndarray:
-        values, hyper = np.split(point, [self.values])
-        return np.concatenate([(values - hyper @ self.shifts) / np.exp(hyper @ self.powers), hyper])
+        hyper = point[self.values :]
+        scale = np.exp(hyper @ self.powers)
+        return rescale(point, self.kind, -hyper @ self.shifts / scale, 1 / scale)
 
     def density(self, of_points: Density) -> Density:
         """The same distribution over positions: the chain rule, with the log of the Jacobian."""
@@ -64,12 +70,11 @@ class Coordinates:
             hyper = position[self.values :]
             with np.errstate(all="ignore"):  # a step that overflows counts as a divergence
                 scale = np.exp(hyper @ self.powers)
-                scaled = scale * position[: self.values]
-                value, gradient = of_points(np.concatenate([hyper @ self.shifts + scaled, hyper]))
-                d_values = gradient[: self.values]
-                d_hyper = self.shifts @ d_values + self.powers @ (d_values * scaled)
+                point = rescale(position, self.kind, hyper @ self.shifts, scale)
+                value, gradient = of_points(point)
+                by_kind = rescale_gradient(gradient, position, self.kind, scale)
+                d_hyper = self.shifts @ by_kind.d_shift + self.powers @ by_kind.d_log_scale
                 gradient[self.values :] += d_hyper + self.total_power
-                gradient[: self.values] *= scale
             return value + self.total_power @ hyper, gradient
 
         return of_positions
@@ -88,9 +93,8 @@ def measure_freedom(points: ndarray, sizes: Sizes, layout: Chains) -> ndarray:
         freedom[students] = _pooled(variance[students], chains)
         if sizes.hyperparameters >= WITH_WEIGHTS:
             skills = _of_skills(sizes, p)
-            chains = np.bincount(layout.skill, minlength=sizes.skills + 1)[1:]
             prior = LOGISTIC_VARIANCE * np.exp(2 * points[..., values + LOG_W_SKILL]).mean()
-            freedom[skills] = _pooled(variance[skills] / prior, chains)
+            freedom[skills] = _pooled(variance[skills] / prior, layout.counts[1:])
     return freedom.clip(0, 1)
 
 

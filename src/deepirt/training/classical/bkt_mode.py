@@ -24,7 +24,7 @@ TOLERANCE = 1e-6
 
 class Mode(NamedTuple):
     offset: ndarray  # [skills + 1, 5]
-    parts: ndarray  # [students, 5], in units of `student_sd`; one row of zeros in standard BKT
+    parts: ndarray  # [students, P], in units of `student_sd`; P is 0 in standard BKT
     minimum: Minimum
 
 
@@ -64,7 +64,7 @@ def find_mode(model: BKT, chains: ChainSet, skill_sd: float, student_sd: float) 
 
     def solve(first: ndarray, layout: bkt.Chains, individual: list[int], students: int) -> Mode:
         offset = first.copy()
-        parts = np.zeros((students, len(NAMES)))
+        parts = np.zeros((students, max(individual, default=-1) + 1))
 
         def move_to(point: ndarray) -> None:
             offset[:, free] = point[:size].reshape(shape[0], model.free)
@@ -101,8 +101,8 @@ def save_students(model: BKT, task: Task, parts: ndarray, **more: ndarray) -> No
     """Each student's parts as fitted, and what they add to the average skill's logit."""
     if not model.individual:
         return
-    effects = parts * model.slope[1:].mean(0).numpy()
-    columns = {NAMES[p]: effects[:, p] for p in model.individual}
+    slope = model.slope[1:].mean(0).numpy()
+    columns = {NAMES[p]: parts[:, p] * slope[p] for p in model.individual}
     columns |= {f"{NAMES[p]}_part": parts[:, p] for p in model.individual}
     task.save_students(columns | more)
 

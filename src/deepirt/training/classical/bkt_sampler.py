@@ -15,7 +15,7 @@ from deepirt.errors import DeepIRTError, check_choice, check_count, check_number
 from deepirt.models.bkt import BKT, INIT, LEARN
 from deepirt.ops import bkt
 from deepirt.ops.bkt import hierarchy
-from deepirt.training.classical import bkt_mode, bkt_nuts, bkt_posterior
+from deepirt.training.classical import bkt_jumps, bkt_mode, bkt_nuts, bkt_posterior
 from deepirt.training.classical.bkt_coordinates import Coordinates, measure_freedom
 from deepirt.training.classical.bkt_posterior import Diagnosis, Sizes
 from deepirt.training.classical.bkt_progress import GROUP, Progress, thinning
@@ -23,7 +23,7 @@ from deepirt.training.settings import Settings
 from deepirt.training.task import Outcome, Task
 
 LOGISTIC_SD = 1.8  # of the standard logistic, which is the prior of a skill's logit
-FIRST_DRAWS = 500  # of each chain, before the first check. Each later round doubles them
+FIRST_DRAWS = 250  # of each chain, before the first check. Each later round doubles them
 DEPTH = 7  # a draw takes fewer than 2 ** DEPTH gradients
 PILOT_DEPTH = 4
 
@@ -73,7 +73,7 @@ def fit(
         task: the answers, and where posterior.nc goes. Sampling goes on from one that is there.
         weights: whether the four weights of iBKT-W are sampled too.
         chains: NUTS chains.
-        tune: draws that each spends on tuning at first. Each later round spends half as many.
+        tune: draws that each spends on tuning, in each round.
         draws: the most that each makes after tuning.
         target_accept: the rate of acceptance that tuning aims for. Divergences raise it.
         min_draws: the fewest that each makes; None is FIRST_DRAWS.
@@ -131,7 +131,7 @@ class _Sampler:
         """Scatters the chains around the mode. With students, a short run measures freedom."""
         mode = bkt_mode.find_mode(self.model, self.answers, skill_sd=LOGISTIC_SD, student_sd=1.0)
         skills = mode.offset[1:, : self.model.free].ravel()
-        students = mode.parts[: self.sizes.students, [INIT, LEARN]].ravel()
+        students = mode.parts.ravel()
         centre = np.concatenate([skills, students, np.zeros(self.sizes.hyperparameters)])
         rng = np.random.default_rng(self.task.settings.seed)
         progress = Progress(
@@ -141,17 +141,21 @@ class _Sampler:
             target_accept=float(target_accept),
         )
         if self.sizes.students:
-            numbers = range(-max(self.tune // 8, 5), 0)  # they come before any that count
-            pilot = self._run(progress, max(self.tune // 4, 10), numbers, PILOT_DEPTH)
+            numbers = range(-max(self.tune // 4, 5), 0)  # they come before any that count
+            pilot = self._run(progress, max(self.tune // 2, 10), numbers, PILOT_DEPTH)
             progress.last = pilot.points[:, -1]
             progress.freedom = measure_freedom(pilot.points, self.sizes, self.layout)
         return progress
 
     def draw(self, progress: Progress, total: int) -> None:
         """One round, which brings each chain to `total` draws."""
-        tune = max(self.tune // 2, 10) if progress.draws else self.tune
         numbers = range(progress.draws + 1, total + 1)
-        drawn = self._run(progress, tune, numbers, DEPTH)
+        drawn = self._run(progress, self.tune, numbers, DEPTH)
+        if not self.sizes.students:
+            rng = np.random.default_rng([self.task.settings.seed, total])
+            bkt_jumps.redraw_stuck_skills(
+                drawn.points, self.sizes, self.model.bounds, self.layout, rng
+            )
         progress.add(drawn, bkt_posterior.summarize(self.model, drawn.points, self.sizes), total)
         progress.freedom = measure_freedom(drawn.points, self.sizes, self.layout)
         if drawn.divergences > bkt_posterior.MAX_DIVERGENT * len(numbers) * len(drawn.points):
