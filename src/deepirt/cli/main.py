@@ -162,10 +162,9 @@ def main(*command: str) -> None:
     """`run`, as a process of its own.
 
     Importing torch and Lightning makes a million objects, none of them garbage. Searching them
-    again and again slows a short command, so only a sweep, which makes garbage too, does it.
+    again and again slows a short command. A sweep, which makes garbage, turns it back on.
     """
-    if {"-m", "--multirun"}.isdisjoint(sys.argv):
-        gc.set_threshold(10_000, 10, 100)
+    gc.set_threshold(10_000, 10, 100)
     run([*command, *sys.argv[1:]])
     if "triton" not in sys.modules:  # which would report its uncollected objects as leaks
         gc.freeze()  # Python searches them once more as it exits

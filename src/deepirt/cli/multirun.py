@@ -1,5 +1,6 @@
 """Hydra's side of a sweep: from overrides to plans, and from jobs to a launcher."""
 
+import gc
 import json
 import re
 import warnings
@@ -107,6 +108,7 @@ class Multirun:
         return keys_set_by_groups(self.context.config_loader, name, overrides)
 
     def launch(self, jobs: Sequence[Job]) -> None:
+        gc.set_threshold(700, 10, 10)  # the usual, now that the imports are done
         if self._forks():
             self._launch_forked(jobs)
             return

@@ -129,8 +129,7 @@ class TracingModule(pl.LightningModule):
         row["seconds"] = time.perf_counter() - self.started
         row |= {"step": self.global_step, "lr": self.first_lr}
         self.history.append(row)
-        if self.loggers:
-            self.log_dict(tracking.for_loggers(row))
+        self._send(tracking.for_loggers(row))
         self._step_schedule(row)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -143,6 +142,13 @@ class TracingModule(pl.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
+
+    def _send(self, figures: dict[str, float]) -> None:
+        """As Lightning's LearningRateMonitor does. `self.log` takes half a millisecond for each."""
+        for logger in self.loggers:
+            logger.log_metrics(figures, self.global_step - 1)  # Lightning counts steps from 0
+            logger.save()
+        self.trainer.callback_metrics.update({name: torch.tensor(x) for name, x in figures.items()})
 
     def _train_loss(self) -> float:
         mean = torch.as_tensor(self.loss_sum / self.steps, dtype=torch.float32, device=self.device)
