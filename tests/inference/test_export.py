@@ -214,6 +214,7 @@ def test_it_replaces_only_its_own_files():
     assert Path("exported/vocabulary.json").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_the_page_serves_without_torch(cli):
     for line in re.search(r"^```sh\n(.*?)^```", PAGE, re.S | re.M)[1].splitlines():
         cli(*shlex.split(line)[1:])

@@ -152,11 +152,14 @@ class Vocabulary:
         An unseen item is the average of known items that share its skills, and failing that of
         known items at large. Unseen skills are left out, or if all are unseen, averaged likewise.
         """
-        skills = self.skills_of(question)
+        tag = self.item_tags.get(question.item)
+        rest = self._beside_item(self.skills_of(question), is_known=bool(tag))
+        return (Entry(tag, 1.0, True), *rest) if tag else rest
+
+    def _beside_item(self, skills: tuple[str, ...], is_known: bool) -> tuple[Entry, ...]:
+        """A bag without its item's own tag."""
         entries = []
-        if question.item in self.item_tags:
-            entries.append(Entry(self.item_tags[question.item], 1.0, True))
-        elif self.item_tags:
+        if self.item_tags and not is_known:
             similar = {self.item_tags[i] for k in skills for i in self.typical_items.get(k, ())}
             entries += _averaged(sorted(similar) or self._any_items, own=False)
         if self.skill_tags:
@@ -171,22 +174,25 @@ class Vocabulary:
         more_vectors: Mapping[str, ItemVectors] | None = None,
     ) -> Encoded:
         """The distinct bags among `questions`. `more_vectors` serves items that are new."""
-        bags: dict[tuple[Entry, ...], int] = {}
-        # Unseen items with the same skills have one bag, which is long, and is built once.
-        bag_of: dict[tuple[int, tuple[str, ...]], int] = {}
-        rows: dict[tuple[int, str], int] = {}
+        # Items with the same skills share the rest of their bag, which is built once.
+        rests: dict[tuple[Entry, ...], int] = {}
+        rest_of: dict[tuple[tuple[str, ...], bool], int] = {}
+        rows: dict[tuple[int, int, str], int] = {}
         examples: list[Question] = []
         codes = []
         for question in questions:
-            known = (self.item_tags.get(question.item, 0), self.skills_of(question))
-            if known not in bag_of:
-                bag_of[known] = bags.setdefault(self.bag(question), len(bags))
+            tag = self.item_tags.get(question.item, 0)
+            kind = (self.skills_of(question), tag > 0)
+            if kind not in rest_of:
+                rest_of[kind] = rests.setdefault(self._beside_item(*kind), len(rests))
             # Item inputs tell items apart even where their tags are the same.
-            row = rows.setdefault((bag_of[known], question.item if item_inputs else ""), len(rows))
+            key = (tag, rest_of[kind], question.item if item_inputs else "")
+            row = rows.setdefault(key, len(rows))
             if row == len(examples):
                 examples.append(question)
             codes.append(row)
-        table = _tag_table(list(bags), np.array([bag for bag, _ in rows]))
+        item_tag = np.array([key[0] for key in rows])
+        table = _tag_table(item_tag, list(rests), np.array([key[1] for key in rows]))
         tables = item_tables(examples, item_inputs, self.item_vectors, more_vectors or {})
         return Encoded(np.array(codes, np.int64), table, tables)
 
@@ -206,15 +212,23 @@ def _choose_tag(tag: str, prefer: str, items: Counter[str], skills: Counter[str]
     return tag
 
 
-def _tag_table(bags: list[tuple[Entry, ...]], chosen: ndarray) -> TagTable:
-    tag, share, own = zip(*(entry for bag in bags for entry in bag), strict=True)
-    bounds = offsets_of([len(bag) for bag in bags])
+def _tag_table(item_tag: ndarray, rests: list[tuple[Entry, ...]], chosen: ndarray) -> TagTable:
+    """Each row is its `item_tag`, unless that is 0, and then its `chosen` one of `rests`."""
+    listed = [entry for rest in rests for entry in rest]
+    bounds = offsets_of([len(rest) for rest in rests])
     entries = spans(bounds[chosen], bounds[chosen + 1])
+    has_item = item_tag > 0
+    sizes = np.diff(bounds)[chosen]
+    firsts = offsets_of(sizes)[:-1][has_item]
+
+    def column(values: list[Any], dtype: type, of_items: Any) -> ndarray:
+        return np.insert(np.array(values, dtype)[entries], firsts, of_items)
+
     return TagTable(
-        tag=np.array(tag)[entries],
-        share=np.array(share, np.float32)[entries],
-        own=np.array(own)[entries],
-        offsets=offsets_of(np.diff(bounds)[chosen]),
+        tag=column([entry.tag for entry in listed], np.int64, item_tag[has_item]),
+        share=column([entry.share for entry in listed], np.float32, 1),
+        own=column([entry.own for entry in listed], np.bool_, True),
+        offsets=offsets_of(sizes + has_item),
     )
 
 

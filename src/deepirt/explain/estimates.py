@@ -66,7 +66,7 @@ def _chances(probed: Probed, states: States, skills: ndarray, counts: ndarray) -
     is_own = np.arange(counts.max()) < counts[:, None]
     own = np.full(is_own.shape, probed.questions.argmin())
     own[is_own] = skills
-    if probed.takes_inputs or probed.questions[own].sum(1).max() >= probed.probes.size:
+    if not probed.asks_each or probed.questions[own].sum(1).max() >= probed.probes.size:
         return probed.probes.ask(states)["p_correct"][student, skills]
     return probed.probes.ask_each(states, own)["p_correct"][is_own]
 

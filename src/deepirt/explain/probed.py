@@ -10,6 +10,7 @@ from deepirt.data.log import Log
 from deepirt.inference.ensemble import Data, Ensemble
 from deepirt.inference.knowledge import Probes
 
+A_CLASS = 40  # students, whom no limit on work leaves out
 STEP = 35  # taking in one answer, a step at a time, costs about as much as asking so many questions
 
 
@@ -36,9 +37,9 @@ class Probed:
         return np.diff(self.probes.means.offsets)
 
     @property
-    def takes_inputs(self) -> bool:
-        """Such a model can only be asked the same questions of every student in a batch."""
-        return any(asker.takes_inputs for asker in self.ensemble.askers)
+    def asks_each(self) -> bool:
+        """Whether the students of a batch can each be asked only their own questions."""
+        return all(asker.asks_each for asker in self.ensemble.askers)
 
     def work(self, questions: Any, steps: int = 1) -> Any:
         """Of so many questions and steps, as a number of Deep-IRT's questions.

@@ -36,7 +36,7 @@ from deepirt.inference.tracer import Tracer
 TRACED = 2000  # students with a trajectory: all, or those who most need attention
 # Fewer get one where each takes long, so that the report's work is in line with the log's size.
 LEAST_WORK = 4_000_000  # see `Probed.work`
-WORK_AN_ANSWER = 15
+WORK_AN_ANSWER = 5
 SAMPLE = 3_000_000  # answers; a longer log is explained from a sample of its students
 FORMATS = ("png", "svg", "pdf")
 TABLES = (

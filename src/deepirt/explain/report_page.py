@@ -41,7 +41,7 @@ def values(report: Report) -> dict[str, Any]:
         **_summary(report, skills, vocabulary),
         "title": f"What {report.tracer.name} makes of {Path(report.log.reports[0].source).name}",
         "report": report,
-        "next_steps": next_steps.values(report.tracer, report.log, report.shown),
+        "next_steps": next_steps.values(report.tracer, report.probed, report.shown),
         "kinds": _kinds(tables["calibration_by_kind"]),
         "moves": _moves(tables["consistency"]),
         "sample": consistency,

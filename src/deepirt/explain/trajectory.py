@@ -11,13 +11,12 @@ from numpy import ndarray
 
 from deepirt.data.log import offsets_of, spans, texts
 from deepirt.data.parts import Part
-from deepirt.explain.probed import Probed
+from deepirt.explain.probed import A_CLASS, Probed
 from deepirt.inference.knowledge import Probes
 
 STEPS = 60  # a student's latest answers
 SKILLS = 8  # their weakest skill, and those that they practised most in those answers
-FEW_QUESTIONS = 300
-A_CLASS = 40  # students
+FEW_QUESTIONS = 300  # beyond these, a student is asked alone rather than asked the others' too
 Panels = dict[str, ndarray]  # each [steps, skills]
 TITLES = {
     "ability": "Ability",
@@ -75,7 +74,10 @@ def trajectories(
         name = log.students[student]
         always = every.place.get(weakest[name], -1) if name in weakest else -1
         skills = _most_practised(practice, always)
-        work += practice.shape[0] * probed.work(probed.questions[skills].sum())
+        questions = probed.questions[skills].sum()
+        if not probed.asks_each:
+            questions = min(questions + FEW_QUESTIONS, every.size)
+        work += practice.shape[0] * probed.work(questions)
         if n >= A_CLASS and work > most_work:
             break
         skills_of.append(skills)
@@ -104,7 +106,7 @@ def _panels(probed: Probed, part: Part, skills_of: list[ndarray]) -> list[Panels
     data = probed.data
     asked = np.unique(np.concatenate(skills_of))
     probes = every.only(asked)
-    if probed.takes_inputs and probes.size > FEW_QUESTIONS:
+    if not probed.asks_each and probes.size > FEW_QUESTIONS:
         return [_alone(every.only(own), data, part[n : n + 1]) for n, own in enumerate(skills_of)]
 
     # Each student's own skills are repeated to fill as many places as the most.

@@ -33,6 +33,12 @@ class Asker:
             name = type(model).__name__
             _log.warning(f"{name}.ask is not used, as {self.problem}. `forward` answers instead.")
 
+    @property
+    def asks_each(self) -> bool:
+        """Whether `ask_each` does less than ask every student every question."""
+        is_own = type(self.model).ask_each is not Model.ask_each
+        return is_own and not self.problem and not self.takes_inputs
+
     def ask(self, questions: Bags, state: State | None, inputs: Known) -> Prediction:
         """See `Model.ask`."""
         if self.problem:

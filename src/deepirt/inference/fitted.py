@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deepirt.data.log import Question, texts
+from deepirt.data.log import texts
 from deepirt.data.vocabulary import NO_SKILL
+from deepirt.inference import new_student
 from deepirt.inference.ensemble import Ensemble
 from deepirt.inference.item_analysis import ItemAnalysis
 from deepirt.inference.knowledge import Probes
@@ -75,8 +76,7 @@ def own_view_of_items(ensemble: Ensemble) -> pd.DataFrame:
 
 def _ask_items(ensemble: Ensemble) -> dict[str, np.ndarray]:
     """Each output for a new student, as [items]."""
-    questions = [Question(item, ()) for item in ensemble.vocabulary.items]
-    return _first_row(ensemble.ask(ensemble.bags(questions), ensemble.fresh()).columns())
+    return new_student.now(ensemble).columns()
 
 
 def _first_row(asked: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

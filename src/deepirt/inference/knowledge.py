@@ -15,7 +15,7 @@ from deepirt.data.log import Log, Question, offsets_of, spans, texts
 from deepirt.data.parts import Part
 from deepirt.data.vocabulary import NO_SKILL, Vocabulary
 from deepirt.errors import DeepIRTError
-from deepirt.inference import tries, uncertainty
+from deepirt.inference import new_student, tries, uncertainty
 from deepirt.inference.ensemble import STEPS, Data, Ensemble, Questions, States
 from deepirt.inference.tries import Tries
 from deepirt.inference.uncertainty import THRESHOLD, Evidence
@@ -206,8 +206,7 @@ def _all_shares(ensemble: Ensemble, vocabulary: Vocabulary) -> dict[str, Shares]
     questions = [Question(item, ()) for item in vocabulary.item_tags]
     is_large = len(questions) > MOST_ITEMS
     if is_large:
-        as_trained = ensemble.bags(questions)._replace(terms=None)
-        ease = ensemble.ask(as_trained, ensemble.fresh()).logit[0]
+        ease = new_student.as_trained(ensemble, vocabulary).logit
         # Rounded, so that another machine's arithmetic seldom changes the order.
         questions = [questions[n] for n in ease.round(3).argsort(kind="stable")]
 

@@ -120,19 +120,23 @@ def _maximize(
 ) -> Curves:
     """One Newton step for each item. Without a `usual_slope` to vary about, all share one."""
     ability = expected.ability
-    chance = expit(_on_grid(curves, ability))
-    predicted = expected.tries * chance
-    weight = predicted * (1 - chance)
+    half = np.tanh(_on_grid(curves, ability) / 2) / 2  # the chance less a half; expit is slower
+    predicted = expected.tries * (0.5 + half)
+    weight = predicted * (0.5 - half)
 
-    prior = 1.0 if usual_slope is None else FADING / (FADING + expected.tries.sum(1))
+    def summed(values: ndarray, power: int) -> ndarray:
+        """Over the grid, times that power of the ability."""
+        return (values @ (ability**power).astype(np.float32)).astype(float)
 
-    intercept_gradient = expected.right - predicted.sum(1)
+    prior = 1.0 if usual_slope is None else FADING / (FADING + summed(expected.tries, 0))
+
+    intercept_gradient = expected.right - summed(predicted, 0)
     intercept_gradient -= prior * INTERCEPT_PRECISION * (curves.intercept - usual_intercept)
-    intercept_precision = weight.sum(1) + prior * INTERCEPT_PRECISION
+    intercept_precision = summed(weight, 0) + prior * INTERCEPT_PRECISION
     # How far the best intercept falls as the slope rises; the slope's step allows for that.
-    coupling = weight @ ability / intercept_precision
-    slope_gradient = expected.right_ability - predicted @ ability - coupling * intercept_gradient
-    slope_precision = weight @ ability**2 - coupling**2 * intercept_precision
+    coupling = summed(weight, 1) / intercept_precision
+    slope_gradient = expected.right_ability - summed(predicted, 1) - coupling * intercept_gradient
+    slope_precision = summed(weight, 2) - coupling**2 * intercept_precision
     if usual_slope is None:
         usual_slope = 1.0
         slope_gradient = np.full_like(slope_gradient, slope_gradient.sum())
@@ -153,7 +157,8 @@ def _maximize(
 
 def _on_grid(curves: Curves, ability: ndarray) -> ndarray:
     """Logits: [items, grid]."""
-    return (np.outer(curves.slope, ability) + curves.intercept[:, None]).astype(np.float32)
+    lines = np.stack([curves.slope, curves.intercept], 1, dtype=np.float32)
+    return lines @ np.stack([ability, np.ones_like(ability)], dtype=np.float32)
 
 
 def _abilities(responses: Responses, students: int, curves: Curves) -> Estimate:
