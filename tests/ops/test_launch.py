@@ -112,6 +112,22 @@ def test_a_forked_child_can_still_scan():
 
 
 @pytest.mark.slow
+def test_the_pool_of_machines_without_openmp_gives_the_same():
+    code = f"""
+import numba, torch
+preferred = numba.config.THREADING_LAYER_PRIORITY
+torch.manual_seed(0)
+{SCAN.replace("memory_scan(", "reads, _ = memory_scan(")}
+assert numba.threading_layer() == "workqueue"
+assert numba.config.THREADING_LAYER_PRIORITY == preferred
+torch.set_num_threads(1)
+alone, _ = memory_scan(table, table, table, first, steps, steps, torch.tensor([0, 2000, 4000]))
+print("same", torch.equal(reads, alone))
+"""
+    assert "same True" in run("-c", code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS="2")
+
+
+@pytest.mark.slow
 def test_kernels_on_a_cpu_without_wide_vectors():
     tests = str(Path(__file__).with_name("test_kernels.py"))
     chosen = "1-threads and (test_memory_scan or test_dense or test_product)"

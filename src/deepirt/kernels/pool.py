@@ -4,7 +4,7 @@ A `prange` takes seconds to compile, compiles its body three times over, and dro
 of its threads. Like `private`, this rests on Numba's private interfaces.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from llvmlite import binding, ir
@@ -24,26 +24,38 @@ _SHARE = ir.LiteralStructType([_WORD, cgutils.int32_t, excinfo_ptr_t])
 THREAD, STATUS, EXCEPTION = range(3)  # its fields
 
 
-def start_pool() -> int:
-    """Returns the address of the pool's parallel loop.
+class Pool(NamedTuple):
+    address: int  # of its parallel loop
+    size: int  # its threads
+    is_openmp: bool
 
-    OpenMP's pool is torch's too. With a second one, each would spin on the other's cores.
-    """
+    def team(self, allowed: int, shares: int) -> int:
+        """How many of the `allowed` threads to ask for.
+
+        OpenMP ends those that a team leaves out, and torch would start them again. Numba's own
+        pool gives one thread all the shares unless it has one for each.
+        """
+        return min(allowed, self.size if self.is_openmp else min(self.size, shares))
+
+
+def start_pool() -> Pool:
+    """OpenMP's if possible, which is torch's too. Two pools would spin on each other's cores."""
     preferred = numba.config.THREADING_LAYER_PRIORITY
     numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
     try:
         numba.get_num_threads()
     finally:
         numba.config.THREADING_LAYER_PRIORITY = preferred
-    return binding.address_of_symbol("numba_parallel_for")
+    address = binding.address_of_symbol("numba_parallel_for")
+    return Pool(address, numba.config.NUMBA_NUM_THREADS, numba.threading_layer() == "omp")
 
 
 @intrinsic
 def share_out(_: Any, pool: Any, team: Any, function: Any, threads: Any, args: Any) -> Any:
     """share_out(pool, team, function, threads, args): function(thread, threads, *args) for each.
 
-    The calls go to `team` threads of the `pool`, or with NO_POOL run in turn. The first of their
-    exceptions is raised once all have ended.
+    The calls go to `team` threads of the pool at that address, or with NO_POOL run in turn. The
+    first of their exceptions is raised once all have ended.
     """
     kinds = (types.intp, types.intp, *args)
     function.dispatcher.compile(kinds)

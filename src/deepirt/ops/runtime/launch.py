@@ -12,7 +12,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from deepirt.kernels import compile_as, kernel
-from deepirt.kernels.pool import NO_POOL, share_out, start_pool
+from deepirt.kernels.pool import NO_POOL, Pool, share_out, start_pool
 from deepirt.ops.runtime import crowding
 
 MAX_PARTS = 16  # each thread has gradients of its own to sum, so more would cost more than gain
@@ -113,7 +113,7 @@ def longest(offsets: ndarray) -> int:
 
 
 @cache
-def _start_pool() -> int:
+def _start_pool() -> Pool:
     threads = torch.get_num_threads()
     pool = start_pool()  # which resets OpenMP's thread count
     torch.set_num_threads(threads)
@@ -137,7 +137,8 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
         # Not every pool takes two callers.
         if threads > 1 and not crowding.has_one_core() and _pool.acquire(blocking=False):
             try:
-                compiled(_start_pool(), torch.get_num_threads(), threads, args)
+                pool = _start_pool()
+                compiled(pool.address, pool.team(torch.get_num_threads(), threads), threads, args)
             finally:
                 _pool.release()
         else:
