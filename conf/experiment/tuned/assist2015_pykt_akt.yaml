@@ -12,6 +12,6 @@ model:
   d_ff: 64
   dropout: 0.05
 optimizer:
-  lr: 0.007
+  lr: 0.003
 trainer:
   max_epochs: 12
