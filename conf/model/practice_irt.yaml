@@ -10,6 +10,7 @@ model:
   hidden: 48
   mixes: 8
   memory: null           # the size of the freed model's LSTM; null is 16
+  slots: null            # gives the freed model a key-value memory too
   item_shrinkage: 30.0   # prior precisions: of an item's embedding about its skills',
   skill_shrinkage: 10.0  # and of a skill's about zero
 data:

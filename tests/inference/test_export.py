@@ -106,7 +106,7 @@ def assert_equal_to_batch(tracer, client, size=1000):
     ("cls", "tag", "arguments"),
     [
         (PracticeIRT, "both", {}),
-        (PracticeIRT, "skill", {"monotone": False}),
+        (PracticeIRT, "skill", {"monotone": False, "slots": 4}),
         (MonotoneIRT, "both", {}),
         (DeepIRT, "item", {}),
         (DKT, "skill", {"d": 16}),

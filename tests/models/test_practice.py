@@ -243,3 +243,7 @@ def test_another_optimizer_takes_none_of_the_models_own_settings():
     assert config.compose(["model=practice_irt"])["optimizer"]["betas"] == [0.8, 0.99]
     chosen = config.compose(["model=practice_irt", "optimizer=sgd"])["optimizer"]
     assert chosen == config.compose(["optimizer=sgd"])["optimizer"]
+
+
+def test_the_freed_model_with_slots_keeps_the_contract():
+    deepirt.check_model("practice_irt", monotone=False, slots=5)

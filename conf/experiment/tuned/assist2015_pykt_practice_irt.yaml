@@ -8,7 +8,11 @@ defaults:
 model:
   monotone: false
   memory: 32
+  slots: 32
   d_k: 24
+  hidden: 64
+data:
+  window: 200
 optimizer:
   lr: 0.008
 average: 2

@@ -22,7 +22,8 @@ from deepirt.data.vocabulary import Vocabulary
 from deepirt.errors import DeepIRTError, check_choice, check_number
 from deepirt.models.contract import Known, Prediction, State, reshaped
 from deepirt.models.history import HistoryModel
-from deepirt.models.layers import TagEmbedding, by_bag, check_sizes, gaussian
+from deepirt.models.layers import Dropout, TagEmbedding, by_bag, check_sizes, gaussian
+from deepirt.models.slots import WIDTH, Slots
 from deepirt.ops.history.layout import CONTEXT, EVIDENCE
 from deepirt.ops.lstm import lstm_scan
 
@@ -32,7 +33,8 @@ RATING = EVIDENCE.index("overall_rating")
 MOST_GAIN = 2.0  # logits for each standard deviation of a signal
 FEW_ANSWERS = 20  # items with fewer share one embedding, though each has its own difficulty
 MEMORY = 16
-LAST_KEY, RECALL = 3, 4  # the parts of a state that follow the traces
+RECALL_DROPOUT = 0.2  # with slots, which give the network more to overfit
+LAST_KEY, RECALL, SLOTS = 3, 4, 5  # the parts of a state that follow the traces
 
 
 class PracticeIRT(HistoryModel):
@@ -44,6 +46,8 @@ class PracticeIRT(HistoryModel):
         hidden: The units that context passes through.
         mixes: The columns of W.
         memory: The size of that LSTM, or None for the usual one.
+        slots: Gives the freed model a key-value memory with so many slots as well. A question
+            then also reads what is recalled directly, through weights of its own.
         item_shrinkage: The prior precision of an item's embedding about its skills'.
         skill_shrinkage: That of a skill's embedding about zero.
     """
@@ -62,12 +66,13 @@ class PracticeIRT(HistoryModel):
         hidden: int = 48,
         mixes: int = 8,
         memory: int | None = None,
+        slots: int | None = None,
         item_shrinkage: float = 30.0,
         skill_shrinkage: float = 10.0,
     ) -> None:
         super().__init__(vocabulary)
         check_choice("model.monotone", monotone, [True, False])
-        if monotone and memory is not None:
+        if monotone and (memory is not None or slots is not None):
             raise DeepIRTError("Only the freed model has a memory. Add model.monotone=false.")
         self.monotone = monotone
         self.memory = MEMORY if memory is None else memory
@@ -91,6 +96,13 @@ class PracticeIRT(HistoryModel):
             known += E + self.memory
             self.to_gates = nn.Linear(d_k, 2 * 4 * self.memory)  # if wrong, and if right
             self.recurrent = gaussian(self.memory, 4 * self.memory)
+        self.slots = None
+        if slots is not None:
+            check_sizes(slots=slots)
+            known += WIDTH
+            self.slots = Slots(d_k, slots)
+            self.dropout = Dropout(RECALL_DROPOUT)
+            self.to_readout = gaussian(d_k, self.memory + WIDTH, sd=0.3)
         self.sizes = [1, E + mixes, mixes]  # offset, gains, biases
         self.to_hidden = gaussian(known, hidden, sd=(3 * known) ** -0.5)
         self.hidden_bias = nn.Parameter(torch.zeros(hidden))
@@ -133,6 +145,8 @@ class PracticeIRT(HistoryModel):
         offset, gain, bias = terms.split_with_sizes(self.sizes, 1)
         mixed = torch.addmm(bias, evidence, mixing).tanh()  # [steps, mixes]
         signals = torch.cat([evidence, mixed], 1)  # [steps, E + mixes]
+        if self.slots:
+            offset = offset + (key @ self.to_readout * torch.cat(recall, 1)).sum(1, keepdim=True)
         # offset + Σ MOST_GAIN σ(gain) signal, as one product, which is quickest for a live student.
         return torch.addmm(offset, gain.sigmoid() * signals, self.most_gain).squeeze(1)
 
@@ -150,8 +164,12 @@ class PracticeIRT(HistoryModel):
             answer = 2 * batch.question + batch.correct.long()  # [steps], into those
             cells = state[RECALL] if state else key.new_zeros(batch.students, 2, self.memory)
             recall, cells = lstm_scan(gates, self.recurrent, cells, answer, batch.offsets)
-            ability = self.ability(seen.features, key, last_key, recall)
             after = (*after, cells)
+            if self.slots:
+                read, memory = self.slots(keys, batch, state[SLOTS] if state else None)
+                recall = self.dropout(torch.cat([recall, read], 1))
+                after = (*after, memory)
+            ability = self.ability(seen.features, key, last_key, recall)
         return Prediction(ability - seen.difficulty, after, ability, seen.difficulty)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -165,11 +183,14 @@ class PracticeIRT(HistoryModel):
     ) -> Prediction:
         seen = self.peek(questions, state, inputs or {})  # a row for each student and question
         students = len(state[0]) if state else 1
-        key = self.embed(questions).repeat(students, 1)
+        keys = self.embed(questions)
+        key = keys.repeat(students, 1)
         carried = [state[LAST_KEY] if state else torch.zeros_like(key[:1])]
         if not self.monotone:
             carried.append(state[RECALL][:, 0] if state else key.new_zeros(1, self.memory))
         for_each = [part.repeat_interleave(questions.size, 0) for part in carried]
+        if self.slots:
+            for_each.append(self.slots.read(keys, state[SLOTS] if state else None))
         ability = self.ability(seen.features, key, *for_each)
         asked = Prediction(ability - seen.difficulty, (), ability, seen.difficulty)
         return reshaped(asked, students, questions.size)
