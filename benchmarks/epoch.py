@@ -1,4 +1,4 @@
-"""A training epoch beside pyKT's: python benchmarks/epoch.py [deep_irt large dkt ...]
+"""A training epoch beside pyKT's: python benchmarks/epoch.py [deep_irt large dkt dkt_plus ...]
 
 Both sides get the same windows of the same training students, batches of 32, Adam and the same
 threads, and each has a process of its own. Ours is the median epoch of a real Lightning run.
@@ -9,13 +9,15 @@ the GPU, whose memory is then the one shown.
 For Deep-IRT, the headline, the sides take turns, and pyKT is also timed at its best:
 
 - sorted: windows of like length share a batch, which is padded to its longest only.
-- compiled: under `torch.compile`, whose own time is left out. That unrolls the loop over steps, and
-  takes many minutes for 200 of them and again for each other length. So it gets windows of
+- compiled: under `torch.compile`, whose own time is left out. That unrolls the loop over steps, so
+  it takes longer the longer the windows, and is repeated for each length. So it gets windows of
   COMPILED_STEPS, and its time is scaled to the steps of the sorted batches. This flatters it, since
-  short windows stay in cache. The optimizer's step is not scaled.
+  short windows stay in cache. The optimizer's step is not scaled. Compiling is much of this
+  script's time, and COMPILE=0 in the environment leaves it out.
 """
 
 import gc
+import math
 import multiprocessing
 import os
 import sys
@@ -213,7 +215,9 @@ def headline() -> None:
     least_ratios = []
     with ProcessPoolExecutor(1, spawn) as theirs, ProcessPoolExecutor(1, spawn) as own:
         for name, overrides in table3("deep_irt").items():
-            compiled = theirs.submit(peer_variant, "compiled", overrides).result()
+            compiled = math.inf
+            if os.environ.get("COMPILE") != "0":
+                compiled = theirs.submit(peer_variant, "compiled", overrides).result()
             turns = []
             for _ in range(TURNS):
                 padded = theirs.submit(peer_variant, "padded", overrides).result()
