@@ -1,7 +1,8 @@
 """Live students: one prediction and one update at a time."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -45,7 +46,7 @@ class Student:
         self._model = model
         self._fallback = fallback
         self._states: list[State | None] = [None] * len(model.ensemble.models)
-        self._tries: tries.Tries = {}
+        self._first_tries: Callable[[], tries.Tries] = dict
         self._last_stamp = math.nan
         self.answers = 0
 
@@ -202,6 +203,11 @@ class Student:
         outputs.check_replaceable(path, states.is_state)
         files.write(path, self.to_bytes())
 
+    @cached_property
+    def _tries(self) -> tries.Tries:
+        """A rebuilt student's are unpacked at their first call, which spreads that cost."""
+        return self._first_tries()
+
     def _now(self) -> States:
         return States(self._states, np.array([self._last_stamp]) if self.answers else None)
 
@@ -266,7 +272,7 @@ class Student:
         self._check_not_before(first_stamp, "The history starts")
         ensemble = self._model.ensemble
         after = ensemble.advance(ensemble.encode(log), Part.of(log), self._now()).states
-        for question, tried in tries.of_students(log, ensemble.practised)[0].items():
+        for question, tried in tries.InLog(log, ensemble.practised).of(0).items():
             tries.add(self._tries, question, tried._replace(step=self.answers + tried.step))
         self._states = list(after.members)
         self._last_stamp = math.nan if after.last_stamp is None else after.last_stamp.item()
@@ -282,9 +288,7 @@ class Student:
                 ) from error
         if not isinstance(saved, bytes | bytearray | memoryview):
             raise DeepIRTError(f"A state comes as bytes or a path, not {type(saved).__name__}.")
-        self._become(states.from_bytes(bytes(saved), self._model.fingerprint, self._model.examples))
-
-    def _become(self, stored: states.Stored) -> None:
+        stored = states.from_bytes(bytes(saved), self._model.fingerprint, self._model.examples)
         self._states = stored.members
         self._tries = stored.tries
         self._last_stamp = stored.last_stamp
@@ -306,7 +310,7 @@ def rebuild(model: LiveModel, log: Log, fallback: bool) -> ById:
     data = ensemble.encode(log)
     answers = np.diff(log.offsets)
     last_stamps = model_inputs.stamps(log, log.offsets[1:] - 1).tolist()
-    tried = tries.of_students(log, ensemble.practised)
+    tried = tries.InLog(log, ensemble.practised)
     students = ById({name: Student(model, fallback) for name in log.students})
 
     # A state that grows is as large as its batch's largest, so alike lengths go together.
@@ -314,8 +318,11 @@ def rebuild(model: LiveModel, log: Log, fallback: bool) -> ById:
         after = ensemble.advance(data, part, ensemble.fresh()).states
         by_member = [_each_student(state, len(part)) for state in after.members]
         for n, *members in zip(log.student_of(part.start).tolist(), *by_member, strict=True):
-            stored = states.Stored(answers.item(n), last_stamps[n], members, tried[n])
-            students[log.students[n]]._become(stored)
+            student = students[log.students[n]]
+            student._states = members
+            student._first_tries = partial(tried.of, n)
+            student._last_stamp = last_stamps[n]
+            student.answers = answers.item(n)
     return students
 
 

@@ -92,9 +92,8 @@ class LiveModel:
             hint = _nearest(question.item, vocabulary.items or vocabulary.skills)
         else:
             what = f"skill {question.skills[0]!r}"
-            hint = _nearest(
-                question.skills[0], [*vocabulary.skills, *vocabulary.skill_names.values()]
-            )
+            names = vocabulary.skill_names.values()
+            hint = _nearest(question.skills[0], [*vocabulary.skills, *names])
         raise DeepIRTError(
             f"The model knows no {what}.{hint} For a new one, name a skill that the model knows, "
             "observe answers to it, or take an average question with "
@@ -168,11 +167,7 @@ class Catalog:
 
 def question_of(item: Any, skills: Any) -> Question:
     """Ids are spelled as a reader would spell them, so 7 is the item "7"."""
-    if skills is None:
-        skills = ()
-    elif isinstance(skills, str) or not isinstance(skills, Iterable):
-        skills = [skills]
-    named = set(map(cell_text, skills)) - {""}
+    named = set(map(cell_text, _several(skills))) - {""}
     question = Question("" if item is None else cell_text(item), tuple(sorted(named)))
     if not question.item and not question.skills:
         raise DeepIRTError("A question needs an item or skills.")
@@ -186,11 +181,14 @@ def listed(items: Iterable[Any] | None, skills: Iterable[Any] | None) -> Listed:
         return Listed(own_items, None)
     if own_items is not None and len(own_items) != len(own_skills):
         raise DeepIRTError(_MEND)
-    is_id = (str, tuple, int)
-    hashable = [
-        x if isinstance(x, is_id) or not isinstance(x, Iterable) else tuple(x) for x in own_skills
-    ]
-    return Listed(own_items, tuple(hashable))
+    return Listed(own_items, tuple(map(_several, own_skills)))
+
+
+def _several(skills: Any) -> tuple[Any, ...]:
+    if skills is None:
+        return ()
+    is_one = isinstance(skills, str) or not isinstance(skills, Iterable)
+    return (skills,) if is_one else tuple(skills)
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...] | None:

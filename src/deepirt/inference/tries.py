@@ -29,38 +29,44 @@ class Tried(NamedTuple):
 Tries = dict[Question, Tried]  # by the item and the skills that it practised
 
 
-class Practised(NamedTuple):
-    questions: list[Question]  # distinct
-    question: ndarray  # for each of the log's questions, its place among those
+class Named(NamedTuple):
+    """A log's questions as `Tries` name them."""
+
+    names: list[Question]  # distinct
+    place: ndarray  # for each of the log's questions, its place among those
 
 
-def _practised(log: Log, name: Callable[[Question], Question]) -> Practised:
-    """The log's questions as `Tries` name them."""
+def _named(log: Log, name: Callable[[Question], Question]) -> Named:
     place: dict[Question, int] = {}
     places = [place.setdefault(name(question), len(place)) for question in log.questions]
-    return Practised(list(place), np.array(places))
+    return Named(list(place), np.array(places))
 
 
-def of_students(log: Log, name: Callable[[Question], Question]) -> list[Tries]:
-    """For each of the log's students."""
-    questions, places = _practised(log, name)
-    question = places[log.question]
-    student = np.arange(len(log.students)).repeat(np.diff(log.offsets))
-    pair, pairs = pd.factorize(student * len(questions) + question)  # in order of the students
-    last = np.zeros(len(pairs), np.int64)
-    np.maximum.at(last, pair, np.arange(len(log)))
+class InLog:
+    """Every student's tries, kept as arrays until one's are wanted."""
 
-    columns = [
-        np.bincount(pair),
-        np.bincount(pair, log.correct).astype(np.int64),
-        last - log.offsets[student[last]],
-        inputs.stamps(log, last),
-        log.correct[last].astype(bool),
-    ]
-    tried = list(map(Tried, *(column.tolist() for column in columns)))
-    keys = [questions[n] for n in question[last].tolist()]
-    bounds = np.searchsorted(student[last], np.arange(len(log.students) + 1)).tolist()
-    return [dict(zip(keys[a:b], tried[a:b], strict=True)) for a, b in pairwise(bounds)]
+    def __init__(self, log: Log, name: Callable[[Question], Question]) -> None:
+        self.names, place = _named(log, name)
+        question = place[log.question]
+        student = np.arange(len(log.students)).repeat(np.diff(log.offsets))
+        pair, pairs = pd.factorize(student * len(self.names) + question)  # in the students' order
+        last = np.zeros(len(pairs), np.int64)
+        np.maximum.at(last, pair, np.arange(len(log)))
+        self.offsets = np.searchsorted(student[last], np.arange(len(log.students) + 1))
+        self.question = question[last]
+        self.fields = [
+            np.bincount(pair),
+            np.bincount(pair, log.correct).astype(np.int64),
+            last - log.offsets[student[last]],
+            inputs.stamps(log, last),
+            log.correct[last].astype(bool),
+        ]
+
+    def of(self, student: int) -> Tries:
+        own = slice(self.offsets[student], self.offsets[student + 1])
+        names = [self.names[n] for n in self.question[own].tolist()]
+        tried = map(Tried, *(field[own].tolist() for field in self.fields))
+        return dict(zip(names, tried, strict=True))
 
 
 def add(tries: Tries, question: Question, latest: Tried) -> None:
@@ -80,8 +86,8 @@ class Practice:
         """`membership` is sparse: [the log's questions, skills]."""
         self.log = log
         self.membership = membership
-        questions, self.question = _practised(log, name)
-        self.has_item = np.array([bool(question.item) for question in questions])
+        names, self.question = _named(log, name)
+        self.has_item = np.array([bool(question.item) for question in names])
 
     def after_all(self, part: Part, stamp: float | None) -> Evidence:
         """[students, skills], at `stamp` or at each one's last answer."""

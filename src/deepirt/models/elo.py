@@ -12,7 +12,8 @@ other way. A step shrinks as its rating grows certain: after n answers, it is
     first step / (1 + shrink × n).
 
 Once training is over the difficulties stay as they are, so no student's prediction depends on
-another's answers. Where a log has no skills, a student has a rating on each item instead.
+another's answers, unless the tracer is told to `observe` them. Where a log has no skills, a student
+has a rating on each item instead.
 """
 
 from collections.abc import Sequence
