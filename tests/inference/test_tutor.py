@@ -82,7 +82,7 @@ def test_observing_a_log_equals_observing_live_and_is_saved(untrained, log):
     pd.testing.assert_frame_equal(loaded.predict(log), after)
     pd.testing.assert_frame_equal(deepirt.ensemble([loaded, loaded]).predict(log), after)
     assert "an unseen skill" in loaded.skills()["skill"].tolist()
-    assert loaded.items()["observed"].sum() == after["item"].count()
+    assert loaded.items()["new_answers"].sum() == after["item"].count()
 
     # A new item keeps its skills, and a state from before the observing is still good.
     student = loaded.student(state=students["0"].to_bytes())
@@ -173,8 +173,8 @@ def test_observing_from_threads_loses_no_answer(tracer):
 
     with ThreadPoolExecutor(6) as pool:
         assert all(len(rows) == 1 for rows in pool.map(work, range(6)))
-    observed = tracer.items().query("observed > 0")
-    assert observed["observed"].tolist() == [6] * 41
+    observed = tracer.items().query("new_answers > 0")
+    assert observed["new_answers"].tolist() == [6] * 41
 
 
 def test_online_scores_gain_on_new_items_and_not_on_coin_flips():
@@ -262,6 +262,23 @@ def test_recommended_questions_beat_random_ones():
     learners = world._replace(gain=0.3, skill_sd=1)
     practised = tutoring.answers_to_mastery(tracer, learners, 20, adaptive=True)
     assert practised < tutoring.answers_to_mastery(tracer, learners, 20, adaptive=False)
+
+
+@pytest.mark.parametrize("dropped", ["item", "skills"])
+def test_a_log_with_one_kind_of_id_is_tested_observed_and_explained(dropped):
+    world = tutoring.World(general_sd=0.5, skill_sd=0)  # even a new student's interval is narrow
+    log = deepirt.read(tutoring.simulate(world, 80).log).drop(columns=dropped)
+    tracer = quick(log, "bkt" if dropped == "item" else "elo")
+    student = tracer.student()
+    while len(rows := student.recommend(1, "test")) and student.answers < 100:
+        student.update(rows["item"][0], rows["skill"][0], student.answers % 2 == 0)
+    assert 5 < student.answers < 100
+
+    kept = "skills" if dropped == "item" else "item"
+    tracer.observe(pd.DataFrame({"student": range(30), kept: "new", "correct": 0}))
+    assert student.predict("new") < 0.3
+    assert student.knowledge()["skill"].iloc[-1] == "new"
+    assert "What to practise next" in deepirt.report(tracer, log[:300]).save("out").read_text()
 
 
 def test_a_review_is_of_what_was_known_and_has_been_left(trained):

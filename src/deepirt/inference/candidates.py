@@ -34,7 +34,6 @@ class View(NamedTuple):
     # The rest are [skills], and hold for the candidates' skills.
     skill_chance: ndarray
     evidence: uncertainty.Evidence
-    variance: ndarray
     low: ndarray
     high: ndarray
 
@@ -118,7 +117,7 @@ class Candidates:
         evidence = self.probes.evidence(now.tries, stamp)
         variance = uncertainty.variance(self.spread, evidence, self.probes.items)
         low, high = uncertainty.interval(skill_chance, variance)
-        return View(chance[0, : len(self.places)], skill_chance, evidence, variance, low, high)
+        return View(chance[0, : len(self.places)], skill_chance, evidence, low, high)
 
     def neediest(self, skill_cost: ndarray) -> ndarray:
         """Of each candidate's skills, the one with the least cost."""

@@ -107,17 +107,19 @@ def _observed(ensemble: Ensemble, kind: str, ids: list[str]) -> dict[str, Any]:
         return {}
     entries = ensemble.learned.record().get(kind, {})
     own = [entries.get(name, {"answers": 0, "shift": 0.0}) for name in ids]
-    return {"observed": [x["answers"] for x in own], "shift": [x["shift"] for x in own]}
+    return {"new_answers": [x["answers"] for x in own], "shift": [x["shift"] for x in own]}
 
 
 def _tag_values(ensemble: Ensemble, tags: dict[str, int], ids: list[str]) -> dict[str, Any]:
     """A single model's further parameters for these items or skills, if it has any."""
     if len(ensemble.models) > 1 or not tags:
         return {}
-    rows = [tags.get(name, -1) for name in ids]  # one first observed after training has none
+    rows = [tags.get(name, -1) for name in ids]  # one first observed since training has none
     columns = {}
     for name, by_tag in ensemble.models[0].tag_values().items():
-        values = pd.Series(np.asarray(by_tag)).reindex(rows).to_numpy()
+        known = np.asarray(by_tag)
+        blank: Any = {"b": False, "U": ""}.get(known.dtype.kind, np.nan)
+        values = np.append(known, blank)[rows]
         if not pd.isna(values).all():
             columns[name] = values
     return columns

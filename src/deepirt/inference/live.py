@@ -178,7 +178,7 @@ class Student:
             time: When the question would be shown.
             target: The chance of a right answer that practice and review aim at.
             threshold: As for `knowledge`.
-            margin: A test leaves a skill once its interval is no wider than twice this.
+            margin: A test stays on a skill while its interval is wider than twice this.
             inputs: The model's own inputs that are known before the answer, for all candidates.
         """
         check_count("n", n)

@@ -131,7 +131,8 @@ class Catalog:
         return Bank(self.probes, [Question("", (skill,)) for skill in vocabulary.skills if skill])
 
     def _encoded(self, listed: Listed, fallback: bool) -> Encoded | None:
-        places = self._places(listed)
+        is_long = len(listed.items or ()) >= LEAST_QUESTIONS
+        places = self._places(listed) if is_long else None
         if places is not None:
             return Encoded(self._bank.bags, places[None])
         questions = self._questions(listed, fallback)
@@ -140,19 +141,19 @@ class Catalog:
     def _candidates(self, listed: Listed, fallback: bool) -> Candidates | None:
         if listed == Listed(None, None):
             return Candidates(self._bank)
-        places = self._places(listed)
+        places = self._places(listed)  # even a short list brings a long one: its skills' items
         if places is not None:
             return Candidates(self._bank, places)
         questions = self._questions(listed, fallback)
         return Candidates(Bank(self.probes, questions)) if questions else None
 
     def _places(self, listed: Listed) -> ndarray | None:
-        """Where a ranker can take a long list out of the bank, a new list needs no laying out."""
-        items = listed.items or ()
-        if listed.skills or len(items) < LEAST_QUESTIONS or not all(self.ensemble.rankers):
+        """Where a ranker can take a list out of the bank, a new list needs no laying out."""
+        is_large = len(self.ensemble.vocabulary.items) >= LEAST_QUESTIONS
+        if listed.skills or not listed.items or not is_large or not all(self.ensemble.rankers):
             return None
-        places = self._bank.places(items)
-        return self._bank.places(list(map(cell_text, items))) if places is None else places
+        places = self._bank.places(listed.items)
+        return self._bank.places(list(map(cell_text, listed.items))) if places is None else places
 
     def _questions(self, listed: Listed, fallback: bool) -> list[Question]:
         if listed == Listed(None, None):

@@ -1,13 +1,15 @@
 """What to ask a student next, and why. Each goal gives each candidate a cost; the least wins."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy import ndarray
+from pandas.api.internals import create_dataframe_from_blocks
 
-from deepirt.data.log import Question, texts
+from deepirt.data.log import Question
 from deepirt.errors import DeepIRTError
 from deepirt.inference import uncertainty
 from deepirt.inference.candidates import Candidates, Now, View
@@ -28,6 +30,9 @@ RECENT = 5
 RESTED = 12 * HOUR
 AHEAD = 7 * DAY  # how far a review looks
 LEAST_FALL = 0.02  # of the interval's low end, for a review
+
+_COLUMNS = pd.Index(["item", "skill", "p_correct", "reason"])
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 class Wishes(NamedTuple):
@@ -61,13 +66,14 @@ def recommend(
             skills.append(candidates.probes.skills[plan.skill[row]])
             chances.append(plan.chance[row])
             reasons.append(plan.reason(plan.skill[row]) + _on_repeating(name, now))
-    columns = {
-        "item": texts(items),
-        "skill": texts(skills),
-        "p_correct": np.array(chances, np.float64),
-        "reason": texts(reasons),
-    }
-    return pd.DataFrame(columns, copy=False)
+    # From blocks, as `pd.DataFrame` would take longer than choosing the rows did.
+    columns = [_texts(items), _texts(skills), np.array([chances], np.float64), _texts(reasons)]
+    blocks = [(column, np.array([place])) for place, column in enumerate(columns)]
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(items)), _COLUMNS.view())
+
+
+def _texts(values: Sequence[str | None]) -> Any:
+    return pd.arrays.ArrowStringArray(pa.array(values, pa.large_string()), dtype=_TEXT)
 
 
 def _practice(candidates: Candidates, now: Now, wishes: Wishes) -> Plan:
@@ -95,10 +101,13 @@ def _practice(candidates: Candidates, now: Now, wishes: Wishes) -> Plan:
 
 def _test(candidates: Candidates, now: Now, wishes: Wishes) -> Plan:
     view = candidates.view(now, now.stamp)
-    width = view.high - view.low
-    is_narrow = width <= 2 * wishes.margin
-    is_settled = uncertainty.is_settled(candidates.spread, view.variance)
-    doubt = np.where(is_narrow | is_settled, 0, width**2)
+    spread = candidates.spread
+    if not candidates.probes.vocabulary.skills:  # then the test is of the student's overall level
+        spread = uncertainty.Spread(spread.general, 0, spread.noise + spread.skill)
+    variance = uncertainty.variance(spread, view.evidence, candidates.probes.items)
+    low, high = uncertainty.interval(view.skill_chance, variance)
+    is_placed = uncertainty.is_placed(spread, variance, high - low <= 2 * wishes.margin)
+    doubt = np.where(is_placed, 0, (high - low) ** 2)
     skill = candidates.neediest(-doubt)
     gain = doubt[skill] * candidates.information(view.chance) * candidates.typicality
     gain[list(candidates.repeats(now.tries))] = 0

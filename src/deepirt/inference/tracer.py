@@ -24,6 +24,7 @@ from deepirt.inference.item_analysis import ItemAnalysis, analyze
 from deepirt.inference.live import Student
 from deepirt.inference.live_model import LiveModel
 from deepirt.inference.uncertainty import THRESHOLD
+from deepirt.ops.runtime import crowding
 
 MAX_STATES = 100_000_000  # rows of a knowledge table held in memory
 
@@ -81,6 +82,7 @@ class Tracer:
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
 
+    @crowding.watched()
     def score(self, source: Answers | None = None, **options: Any) -> dict[str, Any]:
         """AUC, accuracy, loss and RMSE over every answer, or with no source, the held-out ones."""
         log = self.read(source, **options)
@@ -91,6 +93,7 @@ class Tracer:
             )
         return scores.score(self.logits(log, part), part.take(log.correct))
 
+    @crowding.watched()
     def predict(self, source: Answers, **options: Any) -> pd.DataFrame:
         """Each answer, in the source's order, with what the model expected before it.
 
@@ -103,6 +106,7 @@ class Tracer:
             return frame.set_axis(source.index[frame.index])
         return frame
 
+    @crowding.watched()
     def knowledge(
         self,
         source: Answers | None = None,
@@ -134,6 +138,7 @@ class Tracer:
         tables = knowledge.tables(self.ensemble, log, every_step, time, threshold)
         return pd.concat(tables, ignore_index=True)
 
+    @crowding.watched()
     def observe(self, source: Answers, history: Answers | None = None, **options: Any) -> None:
         """Lets items and skills, new ones too, learn their difficulty from new answers.
 
@@ -196,6 +201,7 @@ class Tracer:
             student._replay(self.read(history))
         return student
 
+    @crowding.watched()
     def students(
         self, source: Answers | None = None, fallback: bool = False, **options: Any
     ) -> dict[str, Student]:

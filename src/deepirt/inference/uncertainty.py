@@ -74,9 +74,11 @@ def variance(spread: Spread, evidence: Evidence, items: ndarray) -> ndarray:
     return 1 / (1 / prior + precision) + spread.misfit + LEAST_VARIANCE
 
 
-def is_settled(spread: Spread, variance: ndarray) -> ndarray:
-    """Whether further answers could narrow it but little."""
-    return variance < 1.5 * (spread.misfit + LEAST_VARIANCE)
+def is_placed(spread: Spread, variance: ndarray, is_narrow: ndarray) -> ndarray:
+    """Whether the answers outweigh the prior, and the interval is narrow or can narrow little."""
+    least = spread.misfit + LEAST_VARIANCE
+    left = variance - least
+    return (left <= (spread.general + spread.skill) / 2) & (is_narrow | (left < least / 2))
 
 
 def interval(chance: ndarray, variance: ndarray) -> Interval:
@@ -111,7 +113,7 @@ def measure(log: Log, train: Part, checked: Part, logit: ndarray) -> Spread:
 
     default = Spread()
     both = _mean(pairs.on_one_skill(residual), default.general + default.skill)
-    general = min(_mean(pairs.on_two_skills(residual), default.general), both)
+    general = _mean(pairs.on_two_skills(residual), min(default.general, both))
     noise = float(np.mean(residual**2)) - both
     found = [max(x, LEAST_SPREAD) for x in (general, both - general, noise)]
 

@@ -6,15 +6,14 @@ from numpy import ndarray
 from deepirt.kernels import kernel
 from deepirt.ops.runtime.matmul import SET, product
 from deepirt.ops.runtime.simd import (
-    AHEAD,
     LANES,
+    get,
     larger,
-    load,
     matrix,
     prefetch,
+    put,
     sigmoid,
     splat,
-    store,
     tanh,
     total,
 )
@@ -32,7 +31,7 @@ def abilities(
     terms_bias: ndarray,
     most_gain: ndarray,
 ) -> ndarray:
-    """[students, asked]. Every width is a whole number of vectors.
+    """[students, asked]. Every array is contiguous, and a whole number of vectors wide.
 
     Args:
         chosen: [students, asked], the questions that each is asked.
@@ -45,35 +44,39 @@ def abilities(
         terms_bias: [1, E + 2 M].
         most_gain: [1, E + M], and 0 for what is no gain.
     """
+    # Each array is taken as a run of vectors, which `get` reads with no check of a row's end.
     of_history, evidence, mixed = of_rows
     students, asked = chosen.shape
-    E = evidence.shape[1]
-    M = mixed.shape[1]
-    hidden = matrix(BLOCK, of_questions.shape[1])
-    terms = matrix(BLOCK, E + 2 * M)
+    H = of_questions.shape[1] // LANES
+    E = evidence.shape[1] // LANES
+    M = mixed.shape[1] // LANES
+    hidden = matrix(BLOCK, H * LANES)
+    terms = matrix(BLOCK, (E + 2 * M) * LANES)
     found = np.empty((students, asked), np.float32)
     for s in range(students):
         for first in range(0, asked, BLOCK):
             size = min(BLOCK, asked - first)
             for n in range(size):
-                if first + n + AHEAD < asked:
-                    prefetch(of_questions, chosen[s, first + n + AHEAD])
                 question = chosen[s, first + n]
                 own = row[s, question]
-                for j in range(0, hidden.shape[1], LANES):
-                    summed = load(of_history, own, j) + load(of_questions, question, j)
-                    store(hidden, n, j, larger(summed, splat(0)))
+                for j in range(H):
+                    summed = get(of_history, own * H + j) + get(of_questions, question * H + j)
+                    put(hidden, n * H + j, larger(summed, splat(0)))
             product(terms[:size], hidden[:size], to_terms, SET)
 
             for n in range(size):
+                if first + BLOCK + n < asked:
+                    prefetch(of_questions, chosen[s, first + BLOCK + n])
                 own = row[s, chosen[s, first + n]]
+                at = n * (E + 2 * M)
                 summed = splat(0)
-                for j in range(0, E, LANES):
-                    gain = sigmoid(load(terms, n, j) + load(terms_bias, 0, j))
-                    summed += gain * load(most_gain, 0, j) * load(evidence, own, j)
-                for j in range(0, M, LANES):
-                    gain = sigmoid(load(terms, n, E + j) + load(terms_bias, 0, E + j))
-                    bias = load(terms, n, E + M + j) + load(terms_bias, 0, E + M + j)
-                    summed += gain * load(most_gain, 0, E + j) * tanh(load(mixed, own, j) + bias)
-                found[s, first + n] = total(summed) + terms[n, E - 1] + terms_bias[0, E - 1]
+                for j in range(E):
+                    gain = sigmoid(get(terms, at + j) + get(terms_bias, j)) * get(most_gain, j)
+                    summed += gain * get(evidence, own * E + j)
+                for j in range(E, E + M):
+                    gain = sigmoid(get(terms, at + j) + get(terms_bias, j)) * get(most_gain, j)
+                    bias = get(terms, at + M + j) + get(terms_bias, M + j)
+                    summed += gain * tanh(get(mixed, own * M + j - E) + bias)
+                offset = terms[n, E * LANES - 1] + terms_bias[0, E * LANES - 1]
+                found[s, first + n] = total(summed) + offset
     return found

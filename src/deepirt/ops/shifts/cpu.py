@@ -27,7 +27,7 @@ def follow(
         variance = 0.0
         for at in entries:
             shift += weights[at] * table[rows[at], SHIFT]
-            variance += weights[at] ** 2 * table[rows[at], VARIANCE]
+            variance += weights[at] * weights[at] * table[rows[at], VARIANCE]
         shifted[t] = logit[t] - shift
 
         # One Newton step, which each row shares in by how uncertain it is.
