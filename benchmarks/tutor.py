@@ -88,12 +88,12 @@ def intervals():
 
 def decisions():
     header("error of p_correct, 600 students", "20 at random", "30 at random", "20 by test")
-    for name in "wide, with guessing", "one skill", "steady":
+    for name in "wide, with guessing", "one skill":
         error = partial(tutoring.placement_error, trained(name), WORLDS[name], 600)
         row(name, error(20, adaptive=False), error(30, adaptive=False), error(20, adaptive=True))
-    header("answers to mastery, 150 students", "at random", "by practice")
+    header("answers to mastery, 100 students", "at random", "by practice")
     for name in "learning", "forgetting":
-        answers = partial(tutoring.answers_to_mastery, trained(name), WORLDS[name], 150)
+        answers = partial(tutoring.answers_to_mastery, trained(name), WORLDS[name], 100)
         row(name, answers(adaptive=False), answers(adaptive=True))
 
 

@@ -272,7 +272,7 @@ def test_a_log_with_one_kind_of_id_is_tested_observed_and_explained(dropped):
     student = tracer.student()
     while len(rows := student.recommend(1, "test")) and student.answers < 100:
         student.update(rows["item"][0], rows["skill"][0], student.answers % 2 == 0)
-    assert 5 < student.answers < 100
+    assert 5 < student.answers < 100, tracer.ensemble.spread
 
     kept = "skills" if dropped == "item" else "item"
     tracer.observe(pd.DataFrame({"student": range(30), kept: "new", "correct": 0}))

@@ -27,8 +27,7 @@ REPEAT_VARIANCE = 0.5  # of an answer's, the share that answering the same item 
 HALF_LIFE = 90 * 86_400.0  # seconds, after which a skill's answers count half
 
 SAMPLE = 100_000  # answers from which a `Spread` is measured
-PRIOR_PAIRS = 50  # what the default counts for in it
-LEAST_SPREAD = 0.005
+PRIOR_PAIRS = 200  # what the default counts for in it
 
 
 class Spread(NamedTuple):
@@ -78,7 +77,8 @@ def is_placed(spread: Spread, variance: ndarray, is_narrow: ndarray) -> ndarray:
     """Whether the answers outweigh the prior, and the interval is narrow or can narrow little."""
     least = spread.misfit + LEAST_VARIANCE
     left = variance - least
-    return (left <= (spread.general + spread.skill) / 2) & (is_narrow | (left < least / 2))
+    enough = max((spread.general + spread.skill) / 2, LEAST_VARIANCE)  # if students hardly differ
+    return (left <= enough) & (is_narrow | (left < least / 2))
 
 
 def interval(chance: ndarray, variance: ndarray) -> Interval:
@@ -115,7 +115,8 @@ def measure(log: Log, train: Part, checked: Part, logit: ndarray) -> Spread:
     both = _mean(pairs.on_one_skill(residual), default.general + default.skill)
     general = _mean(pairs.on_two_skills(residual), min(default.general, both))
     noise = float(np.mean(residual**2)) - both
-    found = [max(x, LEAST_SPREAD) for x in (general, both - general, noise)]
+    least = 1 / np.sqrt(len(answers))  # a smaller figure cannot be told from luck
+    found = [max(x, least) for x in (general, both - general, noise)]
 
     # If a model makes too little of an answer, or too much, its next error goes with that one.
     answers = checked.chunks(SAMPLE)[0].answers()
