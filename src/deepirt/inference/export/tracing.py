@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from deepirt.fast.proof import MismatchError
@@ -67,15 +68,25 @@ def _tensors_in(value: Any) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else []
 
 
-class _Flooring(TorchFunctionMode):
-    """The exporter rounds `//` toward zero, where torch rounds it down."""
+class _Respelling(TorchFunctionMode):
+    """Puts other words for what the exporter translates badly."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func.__name__ in ("__floordiv__", "floor_divide"):
+        kwargs = kwargs or {}
+        if func.__name__ in ("__floordiv__", "floor_divide"):  # which it rounds toward zero
             return torch.div(*args, rounding_mode="floor")
-        return func(*args, **kwargs or {})
+        if func is F.embedding_bag and _is_one_weighted_bag(kwargs):  # which it makes a loop
+            tag, table = args
+            return kwargs["per_sample_weights"][None] @ table.index_select(0, tag)
+        return func(*args, **kwargs)
+
+
+def _is_one_weighted_bag(options: dict[str, Any]) -> bool:
+    """As `TagEmbedding` asks for a single question."""
+    is_weighted = options["per_sample_weights"] is not None and options["padding_idx"] is None
+    return is_weighted and options["include_last_offset"] and len(options["offsets"]) == 2
 
 
 def to_onnx(step: Any) -> bytes:
@@ -83,7 +94,7 @@ def to_onnx(step: Any) -> bytes:
     import onnx
 
     file: Any = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad(), _Flooring():
+    with warnings.catch_warnings(), torch.no_grad(), _Respelling():
         warnings.simplefilter("ignore")  # of what a trace may miss, which the proof settles
         torch.onnx.export(
             step.eval(),
