@@ -8,16 +8,20 @@ INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global.ind
 RESOLVE = MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile --quiet --no-config --system-certs \
   --python $(BIN)/python --constraint constraints.txt --extra dev
 
+# The tests start Python hundreds of times, and each start would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test quick lint pins
 
 run: .venv/.run
 	$(BIN)/python src/train.py $(ARGS)
 
+# Idle threads sleep, since spinning ones take the cores from the other worker.
+test quick: export OMP_WAIT_POLICY = PASSIVE
+
 test: lint pins
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-# Idle threads sleep, since spinning ones take the cores from the other worker.
-quick: export OMP_WAIT_POLICY = PASSIVE
 quick: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
@@ -38,6 +42,7 @@ lint: .venv/.dev
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/.dev: .venv/.run
+.venv/.dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable ".[dev]"
-	touch $@
+	touch $@ .venv/.run

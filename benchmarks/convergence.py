@@ -20,7 +20,7 @@ MODELS = ["bkt_hbm", "ibkt_hbm", "ibkt_w", "ibkt_w2g"]
 def fit(data: str, model: str, folder: Path) -> None:
     overrides = {
         "data": data,
-        "refit_epochs": 1,  # as on the leaderboard: one fit, on all training students
+        "refit_epochs": 1,  # one fit, on all training students
         "logger": "csv",
         "threads": 1,
         "trainer.enable_progress_bar": False,
