@@ -200,6 +200,7 @@ def _run(trainer: pl.Trainer, module: TracingModule, data: AnswersModule, resume
         cause = " ".join(str(error).split())
         if trainer.world_size == 1 or not re.search("gloo|nccl|connection", cause, re.IGNORECASE):
             raise
+        internals.end_other_ranks(trainer)
         raise DeepIRTError(_between_ranks(cause, data.task)) from error
     finally:
         if isinstance(module, FastModule):

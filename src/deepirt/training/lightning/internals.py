@@ -30,6 +30,15 @@ def starts_scripts(trainer: pl.Trainer) -> bool:
     return launcher is None or isinstance(launcher, _SubprocessScriptLauncher)
 
 
+def end_other_ranks(trainer: pl.Trainer) -> None:
+    """Lightning looks for a dead rank every five seconds, and then kills this process too, which
+    may be before it has said why. With none left to watch, it lets this one end by itself."""
+    launcher = trainer.strategy.launcher
+    if isinstance(launcher, _SubprocessScriptLauncher):
+        while launcher.procs:
+            launcher.procs.pop().kill()
+
+
 def hide_from_ddp(module: nn.Module, names: list[str]) -> None:
     """DistributedDataParallel then neither broadcasts nor reduces these parameters and buffers."""
     DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(module, names)
