@@ -12,7 +12,7 @@ from deepirt.data.examples import example_log
 from deepirt.data.parts import Part
 from deepirt.fast.asking import Asker
 from deepirt.inference.checks import random_model
-from deepirt.models.rekt import ReKT
+from deepirt.models.rekt import DIFFICULTY_SCALE, ReKT
 from deepirt.models.sakt import SAKT
 from deepirt.models.simplekt import SimpleKT
 
@@ -80,7 +80,7 @@ def rekt(model, steps):
         e, variation = mean_row(model.concept, skills).chunk(2)
         if item:
             question = model.question.weight[item]
-            e = e + question[:-1] + question[-1] * variation
+            e = e + question[:-1] + DIFFICULTY_SCALE * question[-1] * variation
         x = e + model.result[correct]
         responses = []
         for unit, tags in zip(model.units, [[0], skills, [item]], strict=False):
