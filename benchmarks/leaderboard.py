@@ -1,4 +1,4 @@
-"""Every model on seven real logs: python benchmarks/leaderboard.py TIMED
+"""The models on seven real logs: python benchmarks/leaderboard.py TIMED
 
 TIMED is the folder of timed logs, as for practice.py. Each model has its defaults and one thread.
 Runs go to --folder, and the same command resumes them. --report only prints the finished ones.
@@ -18,7 +18,7 @@ from deepirt.training import job
 from practice import LOGS, TIMED, settings_for
 
 CLASSICAL = ["gbm", "elo", "best_lr", "irt", "lfa", "pfa", "rpfa", "bkt", "ibkt"]
-NEURAL = ["practice_irt", "monotone_irt", "deep_irt", "dkvmn", "dkt", "dkt_plus", "dkt_irt"]
+NEURAL = ["practice_irt", "monotone_irt", "deep_irt", "dkvmn", "dkt"]
 NEURAL += ["akt", "sakt", "simplekt", "rekt"]
 MODELS = {name: [f"model={name}"] for name in CLASSICAL + NEURAL}
 MODELS["freed"] = ["model=practice_irt", "model.monotone=false"]
