@@ -18,14 +18,14 @@ from deepirt.data.parts import Part
 
 
 def live(tracer: deepirt.Tracer, skills: list[tuple[str, ...]], results: list[bool]) -> None:
-    student = tracer.student()
+    student = tracer.student(fallback=True)
     for own, following, correct in zip(skills, skills[1:], results, strict=False):
         student.update(skills=own, correct=correct)
         student.predict(skills=following)
 
 
 def live_in_time(tracer: deepirt.Tracer, items: list[str], results: list[int]) -> None:
-    student = tracer.student()
+    student = tracer.student(fallback=True)
     for step in range(len(items) - 1):
         now = 1.7e9 + 40 * step
         student.update(item=items[step], correct=results[step] == 1, time=now, duration=30.0)
