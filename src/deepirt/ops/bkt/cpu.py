@@ -23,6 +23,7 @@ from deepirt.ops.runtime.simd import (
     LANES,
     above,
     among,
+    clear,
     get,
     load,
     log,
@@ -57,7 +58,7 @@ def likelihood(
     d_parts = np.zeros(parts.shape)
     # For one skill, [parameter, chain]: its students' parts, and the gradients by those.
     own = matrix(5, LANES * np.diff(blocks).max())
-    own[:] = 0
+    clear(own)
     d_own = matrix(5, own.shape[1])
     by_offset = vectors(5)  # its own gradients, lane by lane
     by_slope = vectors(5)
@@ -68,8 +69,8 @@ def likelihood(
         for p in range(individual):
             for at, s in enumerate(students):
                 own[p, at] = parts[s, p]
-        by_offset[:] = 0
-        by_slope[:] = 0
+        clear(by_offset)
+        clear(by_slope)
         for block in range(blocks[k], blocks[k + 1]):
             j = (block - blocks[k]) * LANES
             logits = ByParameter(
