@@ -23,7 +23,7 @@ from deepirt.errors import DeepIRTError, check_choice, check_number
 from deepirt.models.contract import Known, Prediction, State, reshaped
 from deepirt.models.history import HistoryModel
 from deepirt.models.layers import Dropout, TagEmbedding, by_bag, check_sizes, gaussian
-from deepirt.models.slots import WIDTH, Slots
+from deepirt.models.slots import WIDTH, KeyValueMemory
 from deepirt.ops.history.layout import CONTEXT, EVIDENCE
 from deepirt.ops.lstm import lstm_scan
 
@@ -100,7 +100,7 @@ class PracticeIRT(HistoryModel):
         if slots is not None:
             check_sizes(slots=slots)
             known += WIDTH
-            self.slots = Slots(d_k, slots)
+            self.slots = KeyValueMemory(d_k, slots)
             self.dropout = Dropout(RECALL_DROPOUT)
             self.to_readout = gaussian(d_k, self.memory + WIDTH, sd=0.3)
         self.sizes = [1, E + mixes, mixes]  # offset, gains, biases

@@ -10,7 +10,7 @@ from deepirt.ops.memory import memory_scan
 WIDTH = 16  # of a slot
 
 
-class Slots(nn.Module):
+class KeyValueMemory(nn.Module):
     """An answer moves the slots that its question attends to toward a target, so that it tells on
     related skills too."""
 
