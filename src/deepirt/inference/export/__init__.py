@@ -22,7 +22,7 @@ def export(tracer: Tracer, folder: Path) -> Path:
     """See `deepirt.export`."""
     if not find_spec("onnx") or not find_spec("onnxruntime"):
         raise DeepIRTError(
-            'Export needs onnx and onnxruntime. Run `pip install "deepirt[export]"`.'
+            'Export needs onnx and onnxruntime. In a clone, run: pip install ".[export]"'
         )
     outputs.check_report(folder, [MODEL, VOCABULARY], kind="export")
     numbering = Numbering.of(tracer.ensemble)
